@@ -89,6 +89,9 @@ function findSilentMisreads(document: Document): Problem[] {
         const name = String(key);
         if (seen.has(name)) add(key, `duplicate key ${JSON.stringify(name)}: it is already set above.`);
         seen.add(name);
+        if (isScalar(value) && Number.isInteger(value.value) && value.source?.includes('.')) {
+          add(key, `${name} has a point, which YAML reads as a decimal one. Write it in digits only.`);
+        }
         if (!NAME_LISTS.has(name) || !isSeq(value)) continue;
         for (const item of value.items) {
           if (!isScalar(item) || typeof item.value !== 'string') continue;

@@ -12,7 +12,7 @@ const PART = new RegExp(
     `|\\*)${SPACE}(?<end>[.,]|$)`,
   'giy',
 );
-const INVISIBLE = /[\p{C}\p{Zl}\p{Zp}]/u;
+const INVISIBLE = /[\p{C}\p{Zl}\p{Zp}\uFFFD]/u;
 
 /** The parts of a dotted name. Null stands for "*". */
 type Parts = (string | null)[];

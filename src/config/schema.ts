@@ -9,7 +9,8 @@ function parsed<Value>(expected: string, parse: (text: string) => Value | undefi
   return z.string(expected).transform((text, context) => {
     const value = parse(text);
     if (value === undefined) context.addIssue(expected);
-    return value ?? z.NEVER;
+    // Once there is an issue, zod hands the value to nobody.
+    return value as Value;
   });
 }
 

@@ -56,7 +56,8 @@ export class Cluster {
     const postgres = await this.launch('postgres', []);
     const deadline = Date.now() + START_TIMEOUT_MS;
     while (!this.isReady(postgres)) {
-      if (this.running !== postgres || Date.now() > deadline) throw this.failure('Postgres did not start');
+      const hasEnded = (postgres.exitCode ?? postgres.signalCode) !== null;
+      if (hasEnded || Date.now() > deadline) throw this.failure('Postgres did not start');
       await sleep(POLL_MS);
     }
     // A sandbox that nobody stopped must not keep this process alive.
