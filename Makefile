@@ -1,0 +1,36 @@
+.PHONY: build demo test lint format test-matrix
+
+BIN := node_modules/.bin
+INSTALLED := node_modules/.package-lock.json
+MAJORS ?= 14 16 18
+
+build: $(INSTALLED)
+	@test -d dist || rm -f .tsbuildinfo
+	$(BIN)/tsc
+
+demo: build
+	@node bin/deedglass.js demo
+
+# TESTS names files or folders: make test TESTS=test/config
+test: build
+	@node test/support/run.js $(TESTS)
+
+lint: $(INSTALLED)
+	$(BIN)/eslint --max-warnings 0 .
+	$(BIN)/prettier --check .
+	$(BIN)/tsc --noEmit
+
+format: $(INSTALLED)
+	$(BIN)/prettier --log-level warn --write .
+
+# The machine's own Postgres, then conda-forge's build of each of MAJORS.
+test-matrix: test
+	@set -e; for major in $(MAJORS); do \
+	  echo "Postgres $$major"; \
+	  bin=$$(node test/support/conda-postgres.js $$major); \
+	  PG_BIN=$$bin node test/support/run.js $(TESTS); \
+	done
+
+$(INSTALLED): package-lock.json
+	npm ci --ignore-scripts --no-audit --no-fund --loglevel error
+	@touch $@
