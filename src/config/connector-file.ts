@@ -31,6 +31,8 @@ export function parseConnectorFile(text: string, file: string): Settings {
   const failure = (problems: Problem[]) => report(problems, file, lineCounter);
 
   const syntax = [...document.errors, ...document.warnings].map((error) => describeSyntax(error, source));
+  const oddSpaces = findOddSpaces(source, isJson(document));
+  if (syntax.length > 0 && oddSpaces.length > 0) throw failure(oddSpaces);
   if (syntax.length > 0) throw failure(firstOfEachLine(syntax, lineCounter));
 
   let data: unknown;
@@ -47,7 +49,7 @@ export function parseConnectorFile(text: string, file: string): Settings {
     ...findSilentMisreads(document),
     ...(result.error?.issues.flatMap((issue) => describeIssue(issue, document)) ?? []),
   ];
-  if (!result.success || problems.length > 0) throw failure(problems);
+  if (!result.success || problems.length > 0) throw failure([...oddSpaces, ...problems]);
   return result.data;
 }
 
@@ -66,11 +68,22 @@ function firstOfEachLine(problems: Problem[], lineCounter: LineCounter): Problem
   return [...byLine.values()];
 }
 
+function isJson({ contents }: Document): boolean {
+  return isMap(contents) && contents.flow === true;
+}
+
+/** They cannot be seen, and the parser blames a neighbouring line for them. */
+function findOddSpaces(source: string, allowsTabs: boolean): Problem[] {
+  const tabs = allowsTabs ? [] : [...source.matchAll(/^ *\t(?![ \t]*(#|$))/gm)];
+  const noBreaks = [...source.matchAll(/^[ \w:-]*\u00A0/gm)];
+  return [
+    ...tabs.map(({ index }) => ({ offset: index, message: 'a tab indents this line, and YAML allows only spaces.' })),
+    ...noBreaks.map(({ index }) => ({ offset: index, message: 'this line has a no-break space. Type a plain one.' })),
+  ];
+}
+
 function describeSyntax({ code, message, pos: [offset] }: YAMLError, source: string): Problem {
   const line = source.slice(source.lastIndexOf('\n', offset - 1) + 1).split('\n', 1)[0] ?? '';
-  if (code === 'TAB_AS_INDENT' || /^ *\t/.test(line)) {
-    return { offset, message: 'a tab indents this line, and YAML allows only spaces.' };
-  }
   if (code === 'MULTIPLE_DOCS') return { offset, message: 'a second YAML document starts here. Remove the "---".' };
   return { offset, message: `not valid YAML: ${message}.${/"\.|\."/.test(line) ? ` ${QUOTING}` : ''}` };
 }
@@ -79,8 +92,6 @@ function describeSyntax({ code, message, pos: [offset] }: YAMLError, source: str
 function findSilentMisreads(document: Document): Problem[] {
   const problems: Problem[] = [];
   const add = (node: unknown, message: string) => problems.push({ offset: offsetOf(node), message });
-  // In JSON every string has double quotes, so nobody takes them for SQL's.
-  const isJson = isMap(document.contents) && document.contents.flow;
 
   visit(document, {
     Map(_, map) {
@@ -96,7 +107,8 @@ function findSilentMisreads(document: Document): Problem[] {
         for (const item of value.items) {
           if (!isScalar(item) || typeof item.value !== 'string') continue;
           if (item.value.includes('\uFFFD')) add(item, 'this name is not UTF-8 text. Save the file as UTF-8.');
-          if (!isJson && item.type === 'QUOTE_DOUBLE' && /^[^".]*[A-Z][^".]*$/.test(item.value)) {
+          // In JSON every string has double quotes, so nobody takes them for SQL's.
+          if (!isJson(document) && item.type === 'QUOTE_DOUBLE' && /^[^".]*[A-Z][^".]*$/.test(item.value)) {
             const choices = `'${JSON.stringify(item.value)}' to keep the capitals, or ${item.value.toLowerCase()}`;
             add(item, `YAML takes these double quotes for its own, so SQL would fold the name. Write ${choices}.`);
           }

@@ -33,7 +33,7 @@ function size(standard: string) {
 
 /** The upper bound is that of a Postgres integer. */
 function count(standard: number) {
-  const expected = 'a whole number from 1 to 2147483647, in digits only';
+  const expected = 'a whole number from 1 to 2147483647, in digits only and without quotes';
   return z
     .number(expected)
     .refine((value) => Number.isInteger(value) && value >= 1 && value < 2 ** 31, expected)

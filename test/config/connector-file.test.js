@@ -85,6 +85,7 @@ t.test('a bad file gets its line and its cause', async (t) => {
     [`${MINIMAL}  sensitive_columns: [users.ssn]`, /:3: entry 1 of .* schema.table.column/],
     [`${MINIMAL}  watched_tables: [b]`, /:3: duplicate key "watched_tables"/],
     ['witness:\n\twatched_tables: [a]', /:2: a tab indents/],
+    [`${MINIMAL}  enabled:\u00A0true\n  attribution: true`, /^c.yaml:3: .* no-break space/],
     [`${MINIMAL}---\nundo:`, /:3: a second YAML document/],
     ['witness:\n  watched_tables: [a', /:2: not valid YAML/],
     [watching('*all'), /:3: .* schema\.\*/],
