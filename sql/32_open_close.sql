@@ -1,0 +1,126 @@
+-- A session by its id. 'last' names the newest.
+CREATE OR REPLACE FUNCTION find_session(wanted text) RETURNS session LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  s session;
+BEGIN
+  IF wanted = 'last' THEN
+    SELECT * INTO s FROM session ORDER BY seq DESC LIMIT 1;
+  ELSE
+    SELECT * INTO s FROM session WHERE id = wanted;
+  END IF;
+  IF NOT FOUND THEN
+    PERFORM fail('not_found', format('There is no session %s.', to_json(wanted)), 'Run "deedglass observe list" to see the sessions.');
+  END IF;
+  RETURN s;
+END $$;
+
+CREATE OR REPLACE FUNCTION lock_session(wanted text) RETURNS session LANGUAGE sql AS $$
+  SELECT * FROM session WHERE id = (SELECT id FROM find_session(wanted)) FOR NO KEY UPDATE
+$$;
+
+-- Stops unless the connector's settings allow a session.
+CREATE OR REPLACE FUNCTION require_observing(c connector) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  IF NOT ((c.settings #> '{witness,enabled}')::boolean AND (c.settings #> '{witness,observe,enabled}')::boolean) THEN
+    PERFORM fail('usage', format('Observe mode is switched off for %s.', c.name),
+                 'Set witness.enabled and witness.observe.enabled to true in its file.');
+  ELSIF c.initialised_tables IS NULL THEN
+    PERFORM fail('wrong_state', format('The set-up of %s did not finish.', c.name), format('Run %s again.', init_command(c.name)));
+  ELSIF NOT (c.initialised_tables @> (c.settings #> '{witness,watched_tables}')
+         AND c.initialised_tables <@ (c.settings #> '{witness,watched_tables}')) THEN
+    PERFORM fail('usage', format('witness.watched_tables of %s has changed since init.', c.name), format('Run %s.', init_command(c.name)));
+  END IF;
+END $$;
+
+-- Stops unless everything that init covered is still being recorded.
+CREATE OR REPLACE FUNCTION require_coverage(c connector, p probe) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  faults text[] := ARRAY(
+    SELECT cause FROM gap WHERE connector_id = c.id AND to_lsn IS NULL
+    UNION ALL SELECT detail FROM catalog_stale(p.catalog)
+    UNION ALL SELECT detail FROM catalog_faults(p.catalog) WHERE NOT is_new);
+BEGIN
+  IF faults <> '{}' THEN
+    PERFORM fail('wrong_state',
+      format('A session on %s would miss changes: %s%s.', c.name, array_to_string(faults[:10], '; '),
+             CASE WHEN cardinality(faults) > 10 THEN format('; and %s more', cardinality(faults) - 10) END),
+      format('Run %s to cover the tables again.', init_command(c.name)));
+  END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION check_label(label text) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+  IF length(label) > 500 THEN
+    PERFORM fail('usage', format('The label has %s characters.', length(label)), 'Keep it to 500.');
+  END IF;
+  RETURN label;
+END $$;
+
+-- Opens at a probe's fence or, given none, at this moment by the watched server's clock.
+CREATE OR REPLACE FUNCTION start_session(connector_name text, label text, actor text, fence pg_lsn) RETURNS text
+LANGUAGE plpgsql AS $$
+DECLARE
+  c connector := find_connector(connector_name);
+  p probe := coalesce((SELECT probe FROM probe WHERE connector_id = c.id AND lsn = fence), latest_probe(c.id));
+  new_session text := new_id('obs');
+BEGIN
+  PERFORM require_observing(c);
+  IF fence IS NULL AND (p.lsn IS NULL OR decoder_pid(c.id) IS NULL) THEN
+    PERFORM fail('unavailable', format('No decoder is running for %s.', c.name),
+                 'Start "deedglass serve", or open the session with "deedglass observe start".');
+  END IF;
+  PERFORM require_coverage(c, p);
+  INSERT INTO session (id, connector_id, label, opened_by, opened_at, opened_by_time, open_probe, from_lsn)
+  VALUES (new_session, c.id, check_label(label), actor,
+          CASE WHEN fence IS NULL THEN greatest((watched_clock(c.id)).earliest, p.at) ELSE p.at END, fence IS NULL, p.lsn, p.lsn);
+  RETURN new_session;
+END $$;
+
+-- Closes at a probe's fence or, given none, at this moment. Closing again changes nothing.
+CREATE OR REPLACE FUNCTION stop_session(wanted text, actor text, fence pg_lsn) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+  s session := find_session(wanted);
+  at timestamptz := (SELECT at FROM probe WHERE connector_id = s.connector_id AND lsn = fence);
+BEGIN
+  PERFORM close_overdue_sessions(s.connector_id);
+  UPDATE session
+  SET state = 'closing', closed_by = actor, closing_since = clock_timestamp(), closed_by_time = fence IS NULL,
+      closed_at = coalesce(at, (watched_clock(s.connector_id)).latest), close_probe = fence, to_lsn = coalesce(fence, to_lsn)
+  WHERE id = s.id AND state = 'open';
+  IF fence IS NULL THEN
+    PERFORM wake_decoder(s.connector_id);
+  END IF;
+  RETURN s.id;
+END $$;
+
+CREATE OR REPLACE FUNCTION overdue_sessions(connector_id int) RETURNS TABLE (id text, longest interval) LANGUAGE sql AS $$
+  SELECT s.id, longest FROM session s JOIN connector c ON c.id = s.connector_id,
+    setting_interval(c.settings, 'witness', 'observe', 'max_session') AS longest
+  WHERE c.id = $1 AND s.state = 'open' AND s.opened_at + longest < (watched_clock(c.id)).earliest
+$$;
+
+CREATE OR REPLACE FUNCTION close_overdue_sessions(id int) RETURNS void LANGUAGE plpgsql AS $$
+#variable_conflict use_column
+BEGIN
+  UPDATE session s
+  SET state = 'closing', closed_by = 'deedglass', closing_since = clock_timestamp(), closed_by_time = true,
+      closed_at = opened_at + o.longest,
+      note = format('Closed automatically: it was open for longer than witness.observe.max_session (%s).', o.longest)
+  FROM (SELECT o.* FROM overdue_sessions($1) o JOIN session USING (id) FOR NO KEY UPDATE OF session SKIP LOCKED) o
+  WHERE s.id = o.id AND s.state = 'open';
+  IF FOUND THEN
+    PERFORM wake_decoder(id);
+  END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION open_session(connector text DEFAULT NULL, label text DEFAULT NULL) RETURNS text
+LANGUAGE sql SECURITY DEFINER SET search_path = deedglass, pg_temp AS $$
+  SELECT start_session(connector, label, sql_actor(), NULL)
+$$;
+COMMENT ON FUNCTION open_session IS 'Opens a session now and returns its id. Needs a running decoder (deedglass serve).';
+
+CREATE OR REPLACE FUNCTION close_session(id text) RETURNS text
+LANGUAGE sql SECURITY DEFINER SET search_path = deedglass, pg_temp AS $$
+  SELECT stop_session(id, sql_actor(), NULL)
+$$;
+COMMENT ON FUNCTION close_session IS 'Closes a session now and returns its id. A running decoder seals it as soon as this commits.';

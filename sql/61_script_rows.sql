@@ -1,0 +1,72 @@
+CREATE OR REPLACE FUNCTION stage_name(t undo_target, action "char") RETURNS text LANGUAGE sql IMMUTABLE
+RETURN CASE action WHEN 'd' THEN 'delete_' WHEN 'u' THEN 'update_' WHEN 'i' THEN 'insert_' ELSE 'replay_' END || t.stem;
+
+-- The columns of a staging table, each with the SQL that reads its value from plan_row.
+CREATE OR REPLACE FUNCTION stage_columns(t undo_target, action "char") RETURNS TABLE (name text, type text, value_sql text)
+LANGUAGE sql STABLE AS $$
+  WITH places AS (
+    SELECT place, n, action IN ('u', 'r') AND place <> ALL (t.key || CASE action WHEN 'u' THEN t.always_checked END) AS is_optional
+    FROM unnest(CASE action
+      WHEN 'd' THEN without(every_place(t), t.digested)
+      WHEN 'i' THEN every_place(t)
+      WHEN 'u' THEN t.key || without(t.checked, t.key)
+      ELSE t.key || without(t.contested, t.key) END) WITH ORDINALITY AS p (place, n)
+  )
+  SELECT name, type, value_sql FROM (
+    SELECT -1, 'step', 'bigint', 'n::text' WHERE action = 'r'
+    UNION ALL
+    SELECT 0, 'changed', 'text[]', format('array_remove(ARRAY[%s], NULL)::text',
+      string_agg(format('CASE WHEN %s = ANY (checked) THEN %L END', place, t.columns[place]), ', '))
+    FROM places WHERE is_optional HAVING count(*) > 0
+    UNION ALL
+    SELECT 2 * n + later, staged(t, side, place), 'text',
+           when_concerned(CASE WHEN is_optional THEN place || ' = ANY (checked)' END, format('%s[%s]', cells, place), NULL)
+    FROM places, (VALUES ('now', 'now', 0), ('was', 'back', 1)) AS sides (side, cells, later)
+    WHERE CASE action WHEN 'd' THEN side = 'now' WHEN 'i' THEN side = 'was'
+                      WHEN 'u' THEN side = 'now' OR place = ANY (t.checked)
+                      ELSE (side = 'now') = (place = ANY (t.key)) END
+  ) AS c (n, name, type, value_sql) ORDER BY n
+$$;
+
+-- One line of VALUES for each row. Quoting is done the quick way first, and again if the line needs escapes.
+CREATE OR REPLACE FUNCTION stage_lines_sql(t undo_target, action "char") RETURNS text LANGUAGE sql STABLE AS $$
+  SELECT format(
+    'SELECT CASE WHEN may_be_unprintable(line) THEN format(%L, VARIADIC ARRAY[%s]::text[]) ELSE line END
+     FROM (SELECT format(%L, VARIADIC ARRAY[%s]::text[]) AS line, * FROM plan_row WHERE target = %s AND action = %L ORDER BY n OFFSET 0) r',
+    '  (' || string_agg('%s', ', ') || ')', string_agg(format('literal(%s)', value_sql), ', '),
+    '  (' || string_agg('%L', ', ') || ')', string_agg(value_sql, ', '), t.id, action)
+  FROM stage_columns(t, action)
+$$;
+
+-- A staging table and its rows, as statements of about 256 KB.
+CREATE OR REPLACE FUNCTION stage_rows(t undo_target, action "char") RETURNS SETOF text LANGUAGE plpgsql AS $$
+DECLARE
+  opening text := format(E'INSERT INTO %s VALUES\n', stage_name(t, action));
+  pending text[] := '{}';
+  pending_bytes bigint := 0;
+  line text;
+BEGIN
+  RETURN NEXT format(E'\nCREATE TEMP TABLE %s (%s) ON COMMIT DROP;', stage_name(t, action),
+    (SELECT string_agg(name || ' ' || type, ', ') FROM stage_columns(t, action)));
+  FOR line IN EXECUTE stage_lines_sql(t, action) LOOP
+    pending := pending || line;
+    pending_bytes := pending_bytes + octet_length(line);
+    IF pending_bytes > 262144 THEN
+      RETURN NEXT opening || array_to_string(pending, E',\n') || ';';
+      pending := '{}';
+      pending_bytes := 0;
+    END IF;
+  END LOOP;
+  IF pending_bytes > 0 THEN
+    RETURN NEXT opening || array_to_string(pending, E',\n') || ';';
+  END IF;
+END $$;
+
+-- The staging tables of the plan, in the order of the script.
+CREATE OR REPLACE FUNCTION plan_stages() RETURNS TABLE (t undo_target, action "char", rows bigint) LANGUAGE sql AS $$
+  SELECT t::undo_target, action, rows
+  FROM plan_target t, LATERAL (VALUES
+    (1, 'd'::"char", t.deletes), (2, 'u', t.updates), (3, 'i', t.inserts),
+    (4, 'r', (SELECT count(*) FROM plan_row WHERE target = t.id AND action = 'r'))) AS stages (n, action, rows)
+  WHERE rows > 0 ORDER BY t.id, n
+$$;

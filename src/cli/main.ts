@@ -1,0 +1,59 @@
+import { Command, CommanderError } from 'commander';
+import { errorCode, errorMessage, Failure, FAILURES } from '../config/errors.js';
+import { version } from '../config/package.js';
+import { coloursFor, printableLines, tell } from './terminal.js';
+import { addConnectorList } from './verbs/connector-list.js';
+import { addExclude } from './verbs/exclude.js';
+import { addInclude } from './verbs/include.js';
+import { addInit } from './verbs/init.js';
+import { addList } from './verbs/list.js';
+import { addMigrate } from './verbs/migrate.js';
+import { addRemove } from './verbs/remove.js';
+import { addRun } from './verbs/run.js';
+import { addShow } from './verbs/show.js';
+import { addStart } from './verbs/start.js';
+import { addStop } from './verbs/stop.js';
+
+const program = new Command('deedglass')
+  .description('Records what an agent commits to Postgres, seals it, shows it and undoes it.')
+  .version(version)
+  .enablePositionalOptions()
+  .showHelpAfterError('Add --help to see the options and an example.')
+  .exitOverride();
+
+const connector = program.command('connector').description('set up, list and remove watched databases');
+const postgres = connector.command('postgres').description('set up or remove a Postgres connector');
+addInit(postgres);
+addRemove(postgres);
+addConnectorList(connector);
+
+const observe = program.command('observe').description('record, show and undo sessions');
+addRun(observe);
+addStart(observe);
+addStop(observe);
+addList(observe);
+addShow(observe);
+addExclude(observe);
+addInclude(observe);
+
+addMigrate(program);
+
+// A reader such as `head` has all that it wants.
+process.stdout.on('error', (error) => {
+  if (errorCode(error) !== 'EPIPE') tell(`Error: Cannot write the output: ${error.message}`);
+  process.exit(errorCode(error) === 'EPIPE' ? 0 : 1);
+});
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (error instanceof CommanderError) {
+    process.exitCode = error.exitCode === 0 ? 0 : FAILURES.usage.exitCode;
+  } else {
+    const { kind, message, hint } = error instanceof Failure ? error : new Failure('failed', errorMessage(error));
+    tell(
+      `${coloursFor(process.stderr).red('Error:')} ${printableLines(message)}${hint ? `\n${printableLines(hint)}` : ''}`,
+    );
+    process.exitCode = FAILURES[kind].exitCode;
+  }
+}

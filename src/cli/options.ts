@@ -1,0 +1,33 @@
+import { type Command, InvalidArgumentError } from 'commander';
+
+export interface JsonOption {
+  json?: boolean;
+}
+
+/** A verb with its one-line summary, its examples and --json. */
+export function addVerb(parent: Command, usage: string, summary: string, ...examples: string[]): Command {
+  return parent
+    .command(usage)
+    .description(summary)
+    .option('--json', 'print the result as JSON')
+    .addHelpText(
+      'after',
+      `\nExample${examples.length > 1 ? 's' : ''}:\n${examples.map((line) => `  deedglass ${line}`).join('\n')}`,
+    );
+}
+
+export function wholeNumber(text: string): number {
+  if (/^[1-9]\d{0,14}$/.test(text)) return Number(text);
+  throw new InvalidArgumentError('Give a whole number, 1 or more.');
+}
+
+export function collect(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}
+
+/** --table values as a session's counts spell them. */
+export async function tableNames(written: string[] | undefined): Promise<string[] | undefined> {
+  if (!written) return undefined;
+  const { parseTableList, formatTableName } = await import('../config/names.js');
+  return written.flatMap(parseTableList).map(formatTableName);
+}

@@ -1,0 +1,79 @@
+import { once } from 'node:events';
+import picocolors from 'picocolors';
+import { printable } from '../config/wording.js';
+
+export type Colours = ReturnType<typeof picocolors.createColors>;
+
+export function coloursFor(stream: NodeJS.WriteStream): Colours {
+  const { NO_COLOR, FORCE_COLOR, TERM } = process.env;
+  return picocolors.createColors(
+    !NO_COLOR && (Boolean(FORCE_COLOR) ? FORCE_COLOR !== '0' : stream.isTTY && TERM !== 'dumb'),
+  );
+}
+
+export function print(text: string): void {
+  process.stdout.write(`${text}\n`);
+}
+
+/** Progress and errors. */
+export function tell(text: string): void {
+  process.stderr.write(`${process.stderr.isTTY ? '\r\x1b[K' : ''}${text}\n`);
+}
+
+/** Text that may hold a user's words on several lines. */
+export function printableLines(text: string): string {
+  return text.split('\n').map(printable).join('\n');
+}
+
+export function printResult<T>(
+  result: T,
+  options: { json?: boolean },
+  render: (result: T, colours: Colours) => string | Promise<string>,
+): Promise<void> {
+  return Promise.resolve(
+    options.json ? JSON.stringify(result, null, 2) : render(result, coloursFor(process.stdout)),
+  ).then(print);
+}
+
+export async function printStream(pieces: AsyncIterable<Uint8Array>): Promise<void> {
+  for await (const piece of pieces) if (!process.stdout.write(piece)) await once(process.stdout, 'drain');
+}
+
+/** Says what is being waited for once that takes a while: in place on a terminal, and a line now and then elsewhere. */
+export async function withProgress<T>(what: string, work: Promise<T>, detail?: () => Promise<string>): Promise<T> {
+  const { isTTY } = process.stderr;
+  let seconds = 0;
+  let isWaiting = true;
+  const show = async () => {
+    const more = (await detail?.().catch(() => '')) ?? '';
+    if (isWaiting)
+      process.stderr.write(
+        `${isTTY ? '\r\x1b[K' : ''}${what} (${seconds} s${more && `, ${more}`})${isTTY ? '' : '\n'}`,
+      );
+  };
+  const timer = setInterval(() => {
+    if (++seconds % 10 === 3 || isTTY) void show();
+  }, 1000);
+  try {
+    return await work;
+  } finally {
+    isWaiting = false;
+    clearInterval(timer);
+    if (isTTY && seconds > 0) process.stderr.write('\r\x1b[K');
+  }
+}
+
+/** Lines up cells in columns. The columns in `rightAligned` hold numbers. */
+export async function table(rows: string[][], rightAligned: number[] = []): Promise<string[]> {
+  const isPlain = rows.flat().every((cell) => /^[ -~]*$/.test(cell));
+  // Loading it takes longer than most commands spend on the store.
+  const width = isPlain ? (text: string) => text.length : (await import('string-width')).default;
+  const widths = (rows[0] ?? []).map((_, column) =>
+    rows.reduce((most, row) => Math.max(most, width(row[column] ?? '')), 0),
+  );
+  const pad = (cell: string, column: number) => {
+    const space = ' '.repeat((widths[column] ?? 0) - width(cell));
+    return rightAligned.includes(column) ? space + cell : cell + space;
+  };
+  return rows.map((row) => row.map(pad).join('  ').trimEnd());
+}

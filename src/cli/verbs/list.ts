@@ -1,0 +1,54 @@
+import type { Command } from 'commander';
+import { printable, undoSqlCommand } from '../../config/wording.js';
+import type { Session } from '../../store/sessions.js';
+import { withClient } from '../client.js';
+import { addVerb, type JsonOption, wholeNumber } from '../options.js';
+import { totalChanges } from '../render-session.js';
+import { type Colours, printResult, table, tell } from '../terminal.js';
+
+interface Options extends JsonOption {
+  connector?: string;
+  state?: string;
+  caught?: boolean;
+  before?: string;
+  limit: number;
+}
+
+async function render(sessions: Session[], c: Colours): Promise<string> {
+  if (sessions.length === 0) return 'No sessions.';
+  const rows = sessions.map((session) => [
+    session.id,
+    session.connector,
+    session.state,
+    `${session.opened_at.slice(0, 19)}Z`,
+    String(session.transaction_count),
+    String(totalChanges(session.counts)),
+    session.flags.join(','),
+    printable(session.label ?? ''),
+  ]);
+  const [header, ...lines] = await table(
+    [['session', 'connector', 'state', 'opened', 'transactions', 'rows', 'flags', 'label'], ...rows],
+    [4, 5],
+  );
+  const withCatch = ({ id, caught, frames, state }: Session, row: number) =>
+    caught && frames === 'held' && state !== 'undone'
+      ? [lines[row], `  ${c.red(printable(caught))} ${c.dim(`Way back: ${undoSqlCommand(id)}`)}`]
+      : [lines[row]];
+  return [c.dim(header), ...sessions.flatMap(withCatch)].join('\n');
+}
+
+export function addList(parent: Command): void {
+  addVerb(parent, 'list', 'list sessions, newest first', 'observe list --state sealed --caught')
+    .option('--connector <name>', "only this connector's")
+    .option('--state <state>', 'open, closing, sealed, undoing or undone')
+    .option('--caught', 'only caught sessions')
+    .option('--before <session>', 'only those older than this one')
+    .option('--limit <n>', 'how many, up to 1000', wholeNumber, 50)
+    .action(async ({ json, ...filter }: Options) => {
+      const { sessions, next } = await withClient((client) =>
+        client.get<{ sessions: Session[]; next: string | null }>('/observe/sessions', filter),
+      );
+      await printResult(sessions, { json }, render);
+      if (next) tell(`There are older sessions: add --before ${next}`);
+    });
+}

@@ -1,0 +1,61 @@
+import { type Command, Option } from 'commander';
+import type { Session, Transaction } from '../../store/sessions.js';
+import { type Client, sessionPath, withClient } from '../client.js';
+import { addVerb, collect, type JsonOption, tableNames, wholeNumber } from '../options.js';
+import { renderTransaction } from '../render-changes.js';
+import { renderSession } from '../render-session.js';
+import { coloursFor, print, printStream, withProgress } from '../terminal.js';
+
+interface Options extends JsonOption {
+  undoSql?: boolean;
+  maxRows?: number;
+  table?: string[];
+  limit: number;
+}
+
+const ROWS_PER_TRANSACTION = 20;
+
+async function showForPeople(
+  client: Client,
+  wanted: string,
+  limit: number,
+  table: string[] | undefined,
+): Promise<void> {
+  const colours = coloursFor(process.stdout);
+  const session = await client.get<Session>(sessionPath(wanted));
+  const isMany = session.transaction_count > limit;
+  const { transactions, next } = await client.get<{ transactions: Transaction[]; next: string | null }>(
+    sessionPath(session.id, '/transactions'),
+    { order: isMany ? 'largest' : 'commit', limit, changes: ROWS_PER_TRANSACTION, table },
+  );
+  const details = transactions.map((transaction) => renderTransaction(transaction, colours));
+  if (next) details.unshift([`The ${limit} largest transactions follow. --limit shows more, and --json lists all.`]);
+  print(await renderSession(session, colours, details));
+}
+
+export function addShow(parent: Command): void {
+  addVerb(
+    parent,
+    'show <session>',
+    'show what a session recorded, or print its undo',
+    'observe show last',
+    'observe show last --undo-sql > undo.sql',
+  )
+    .addOption(new Option('--undo-sql', 'print the SQL that undoes it, for you to review and run').conflicts('json'))
+    .option('--max-rows <n>', 'with --undo-sql: allow this many changes, in place of undo.max_rows', wholeNumber)
+    .addOption(new Option('--table <table>', 'only this table (repeatable)').argParser(collect).conflicts('json'))
+    .option('--limit <n>', 'how many transactions to show, up to 1000', wholeNumber, 20)
+    .action(async (id: string, options: Options) => {
+      const table = await tableNames(options.table);
+      await withClient(async (client) => {
+        if (options.undoSql) {
+          const script = client.stream(sessionPath(id, '/undo.sql'), { max_rows: options.maxRows, table });
+          await printStream(await withProgress('Planning the undo', script));
+        } else if (options.json) {
+          await printStream(await client.stream(sessionPath(id), { transactions: 'all' }));
+        } else {
+          await showForPeople(client, id, options.limit, table);
+        }
+      });
+    });
+}

@@ -1,0 +1,181 @@
+import { type Cells, type ChangeSink, type Commit, DELETE, type Operation, TRUNCATE, UPDATE } from './changes.js';
+import { CopyRows, INT8_TYPE, LSN_TYPE, TEXT_TYPE } from './copy-rows.js';
+import { ImageDigest } from './digest.js';
+import { ImageBuffer } from './images.js';
+import type { Layout, Shape } from './layouts.js';
+
+const FRAME_BYTES = 64 * 1024;
+/** An image, and the script line made of it, must fit one JavaScript string and one Postgres value. */
+export const MAX_IMAGE_BYTES = 450 * 2 ** 20;
+
+export const FRAME_COLUMNS = 'connector_id, first_lsn, last_lsn, last_ordinal, lsns, images';
+export const TX_COLUMNS =
+  'connector_id, lsn, committed_at, xid, changes, kept, truncates, shapes, counts, digest, images_digest';
+
+/** Rows on their way to the store. */
+export class Batch {
+  readonly frames = new CopyRows();
+  readonly transactions = new CopyRows();
+  shapes: Shape[] = [];
+  transactionCount = 0;
+  changeCount = 0;
+  /** Set if it ends between two transactions: the position that storing it reaches. */
+  position: bigint | undefined;
+
+  get bytes(): number {
+    return this.frames.length + this.transactions.length;
+  }
+
+  clear(): this {
+    this.frames.clear();
+    this.transactions.clear();
+    this.shapes = [];
+    this.transactionCount = this.changeCount = 0;
+    this.position = undefined;
+    return this;
+  }
+}
+
+/** Turns changes into frames, and into one row of counts and digests for each transaction. */
+export class Batcher implements ChangeSink {
+  #batch = new Batch();
+  #spare = new Batch();
+  readonly #images: ImageBuffer;
+  readonly #digest: ImageDigest;
+  readonly #knownShapes = new Set<string>();
+  /** The commit LSN of each image in the open frame, and the last one's place in its transaction. */
+  #lsns: bigint[] = [];
+  #lastOrdinal = 0;
+
+  #commit: Commit | undefined;
+  /** Inserts, updates, deletes and truncates of the current transaction, for each shape's id. */
+  readonly #counts = new Map<string, number[]>();
+  #changes = 0;
+  #kept = 0;
+  #keptDigest: string | undefined;
+  #truncates = false;
+  #sawMessage = false;
+
+  /** The end of the last transaction that is worth storing, if it has not been cut into a batch yet. */
+  #reached: bigint | undefined;
+
+  constructor(
+    private readonly connectorId: number,
+    private readonly maxImages: number,
+    digestKey: Buffer,
+  ) {
+    this.#images = new ImageBuffer(digestKey);
+    this.#digest = new ImageDigest(this.#images);
+  }
+
+  get bytes(): number {
+    return this.#batch.bytes;
+  }
+
+  /** Whether a cut here would move the stored position. */
+  get canCommit(): boolean {
+    return this.#commit === undefined && this.#reached !== undefined;
+  }
+
+  begin(commit: Commit): void {
+    this.#commit = commit;
+    this.#counts.clear();
+    this.#changes = this.#kept = 0;
+    this.#keptDigest = undefined;
+    this.#truncates = this.#sawMessage = false;
+  }
+
+  change(operation: Operation, layout: Layout, before: Cells | undefined, after: Cells | undefined): void {
+    const shape = !before && (operation === UPDATE || operation === DELETE) ? layout.partial : layout.whole;
+    this.#count(shape, operation);
+    const images = this.#images;
+    const start = images.length;
+    images.write(operation, shape, layout, before, after);
+    const keep =
+      this.#keptDigest === undefined && this.#kept < this.maxImages && images.length - start <= MAX_IMAGE_BYTES;
+    if (!keep) this.#keptDigest ??= this.#digest.peek();
+    this.#digest.add(start);
+    if (keep) {
+      this.#lsns.push(this.#commit?.lsn ?? 0n);
+      this.#lastOrdinal = ++this.#kept;
+      if (images.length >= FRAME_BYTES) this.#closeFrame();
+    } else {
+      this.#digest.catchUp();
+      images.length = start;
+    }
+  }
+
+  /** A fence is known by its position alone, so all a message does is get that position stored. */
+  message(prefix: string): void {
+    this.#sawMessage ||= prefix === 'deedglass';
+  }
+
+  commit(endLsn: bigint): void {
+    if (this.#commit && this.#changes > 0) this.#addTransaction(this.#commit);
+    // Storing an empty transaction's position would loop for ever where the store shares the watched database.
+    if (this.#changes > 0 || this.#sawMessage) this.#reached = endLsn;
+    this.#commit = undefined;
+  }
+
+  /** Hands over the rows so far. They stay valid until the next cut. */
+  cut(): Batch {
+    const batch = this.#batch;
+    if (this.canCommit) {
+      this.#closeFrame();
+      batch.position = this.#reached;
+      this.#reached = undefined;
+    }
+    this.#batch = this.#spare.clear();
+    this.#spare = batch;
+    return batch;
+  }
+
+  #count(shape: Shape, operation: Operation): void {
+    let counts = this.#counts.get(shape.id);
+    if (!counts) {
+      this.#counts.set(shape.id, (counts = [0, 0, 0, 0]));
+      if (!this.#knownShapes.has(shape.id)) this.#batch.shapes.push(shape);
+      this.#knownShapes.add(shape.id);
+    }
+    counts[operation] = (counts[operation] ?? 0) + 1;
+    this.#truncates ||= operation === TRUNCATE;
+    this.#changes++;
+  }
+
+  #closeFrame(): void {
+    const images = this.#images;
+    const lsns = this.#lsns;
+    const [first, last] = [lsns[0], lsns.at(-1)];
+    if (first === undefined || last === undefined) return;
+    this.#digest.catchUp();
+    const row = this.#batch.frames.row(6, lsns.length * 12 + images.length);
+    row.int4(this.connectorId).big(first).big(last).int8(this.#lastOrdinal);
+    row.array(LSN_TYPE, lsns.length, lsns.length * 12);
+    for (const lsn of lsns) row.big(lsn);
+    row.array(TEXT_TYPE, lsns.length, images.length).raw(images.bytes, images.length);
+    images.clear();
+    this.#lsns = [];
+  }
+
+  #addTransaction({ lsn, time, xid }: Commit): void {
+    const shapes = this.#counts.size;
+    const row = this.#batch.transactions.row(11, 64 + shapes * 68);
+    row
+      .int4(this.connectorId)
+      .big(lsn)
+      .big(time)
+      .int8(xid)
+      .int8(this.#changes)
+      .int8(this.#kept)
+      .boolean(this.#truncates);
+    row.array(TEXT_TYPE, shapes, shapes * 20);
+    for (const id of this.#counts.keys()) row.latin1(id);
+    row.array(INT8_TYPE, shapes * 4, shapes * 48);
+    for (const counts of this.#counts.values()) for (const count of counts) row.int8(count);
+    row.latin1(this.#digest.finish());
+    if (this.#keptDigest === undefined) row.null();
+    else row.latin1(this.#keptDigest);
+    this.#batch.transactionCount++;
+    this.#batch.changeCount += this.#changes;
+  }
+}

@@ -1,0 +1,148 @@
+import type { Socket } from 'node:net';
+import type pg from 'pg';
+import { both, type CopyBothQueryStream } from 'pg-copy-streams';
+import { type Connection, explainConnectionError, openClient } from '../config/connection.js';
+import { Failure } from '../config/errors.js';
+import { countsAsStandby, PINNED_SETTINGS, STANDBY_PROBLEM } from '../source/witness.js';
+import { formatLsn } from '../source/lsn.js';
+
+const DATA = 'w'.charCodeAt(0);
+const STATUS = 'r'.charCodeAt(0);
+const DATA_HEADER_BYTES = 25;
+const STATUS_EVERY_MS = 500;
+
+export interface ServerFacts {
+  systemId: string;
+  timeline: number;
+  serverLsn: string;
+  /** Null if the slot is missing. */
+  slotLsn: string | null;
+}
+
+export interface StreamReader {
+  /** Takes one message of the output plugin. Returning a promise holds back the next. */
+  message(payload: Buffer): Promise<void> | undefined;
+  /** Everything that has arrived so far has been handed over. `caughtUp`: the server has nothing more either. */
+  drained(caughtUp: boolean): void;
+}
+
+/** A replication connection to one slot. */
+export class Transport {
+  /** Grows while the server is sending, or is reading WAL that it has nothing to send from. */
+  pulse = 0;
+  #stream: CopyBothQueryStream | undefined;
+  #received = 0n;
+  #heardAt = Date.now();
+  #holdingBack = false;
+
+  private constructor(
+    private readonly client: pg.Client,
+    private readonly slot: string,
+  ) {}
+
+  static async connect(connection: Connection, slot: string, patienceMs: number): Promise<Transport> {
+    const client = await openClient(connection, PINNED_SETTINGS, { replication: 'database' }).catch(
+      (error: unknown) => {
+        throw explainConnectionError(error, connection);
+      },
+    );
+    const transport = new Transport(client, slot);
+    transport.#watch(patienceMs);
+    return transport;
+  }
+
+  async identify(): Promise<ServerFacts> {
+    const system = await this.client.query<{ systemid: string; timeline: string; xlogpos: string }>('IDENTIFY_SYSTEM');
+    const { rows } = await this.client.query<{ slot_lsn: string | null; standbys: string }>(
+      `SELECT (SELECT confirmed_flush_lsn FROM pg_replication_slots WHERE slot_name = ${this.client.escapeLiteral(this.slot)}) AS slot_lsn,
+              current_setting('synchronous_standby_names') AS standbys`,
+    );
+    if (countsAsStandby(rows[0]?.standbys ?? ''))
+      throw new Failure('failed', STANDBY_PROBLEM.problem, STANDBY_PROBLEM.fix);
+    const { systemid = '', timeline, xlogpos = '' } = system.rows[0] ?? {};
+    return { systemId: systemid, timeline: Number(timeline), serverLsn: xlogpos, slotLsn: rows[0]?.slot_lsn ?? null };
+  }
+
+  /** Streams until the connection ends, which is always an error. */
+  async stream(from: bigint, options: Record<string, string>, reader: StreamReader): Promise<never> {
+    const { client } = this;
+    const list = Object.entries(options).map(([name, value]) => `"${name}" '${value.replaceAll("'", "''")}'`);
+    const command = `START_REPLICATION SLOT ${this.slot} LOGICAL ${formatLsn(from)} (${list.join(', ')})`;
+    const settings = { alignOnCopyDataFrame: true, readableObjectMode: true, readableHighWaterMark: 256 };
+    const stream = (this.#stream = client.query(both(command, settings)));
+    // The stream only emits a server's error, and a closed socket reaches the client alone.
+    stream.on('error', (error) => stream.destroy(error));
+    client.on('end', () => stream.destroy());
+    for await (const first of stream) {
+      let caughtUp = false;
+      for (let frame = first as Buffer | null; frame; frame = stream.read() as Buffer | null) {
+        caughtUp = frame[0] !== DATA;
+        if (caughtUp) {
+          this.#keepalive(frame);
+          continue;
+        }
+        this.pulse++;
+        const busy = reader.message(frame.subarray(DATA_HEADER_BYTES));
+        if (busy) {
+          this.#holdingBack = true;
+          await busy;
+          this.#holdingBack = false;
+        }
+      }
+      this.#heardAt = Date.now();
+      reader.drained(caughtUp);
+    }
+    throw new Failure('unavailable', 'The watched server ended the replication stream.');
+  }
+
+  /** Lets the server forget everything before `lsn`, which must be stored already. */
+  confirm(lsn: bigint): void {
+    this.#sendStatus(lsn, false);
+  }
+
+  close(): void {
+    this.#stream?.destroy();
+    this.#socket.destroySoon();
+  }
+
+  get #socket(): Socket {
+    return this.client.connection.stream as Socket;
+  }
+
+  #keepalive(frame: Buffer): void {
+    const sent = frame.readBigUInt64BE(1);
+    if (sent > this.#received) this.pulse++;
+    this.#received = sent;
+    if (frame[17] === 1) this.#sendStatus(0n, false);
+  }
+
+  /**
+   * With no flush position the server takes the received one as our answer, which lets it shut down, and keeps the
+   * slot where it is. So nothing has to be stored, and no WAL made, just to say that we are idle.
+   */
+  #sendStatus(flushed: bigint, wantsReply: boolean): void {
+    if (!this.#stream || this.#stream.destroyed) return;
+    const status = Buffer.alloc(34);
+    status[0] = STATUS;
+    status.writeBigUInt64BE(flushed > this.#received ? flushed : this.#received, 1);
+    status.writeBigUInt64BE(flushed, 9);
+    status[33] = Number(wantsReply);
+    this.#stream.write(status);
+  }
+
+  /** On a timer of its own, so that a stalled store cannot get us timed out, and a silent server is noticed. */
+  #watch(patienceMs: number): void {
+    const socket = this.#socket;
+    let bytesRead = 0;
+    const timer = setInterval(() => {
+      if (this.#holdingBack || socket.bytesRead > bytesRead) this.#heardAt = Date.now();
+      bytesRead = socket.bytesRead;
+      const silence = Date.now() - this.#heardAt;
+      if (silence > patienceMs) socket.destroy(new Failure('unavailable', 'The watched server has stopped answering.'));
+      else this.#sendStatus(0n, silence > 1000);
+    }, STATUS_EVERY_MS);
+    socket.once('close', () => {
+      clearInterval(timer);
+    });
+  }
+}

@@ -1,0 +1,52 @@
+import { Prober } from '../source/probe.js';
+import { applyConnectorFile, type Connector, listConnectors } from '../store/connectors.js';
+import { Store } from '../store/store.js';
+import type { Recorder } from './recorder.js';
+
+/** What one process has open: the store, and a prober and a recorder for each connector that it has needed. */
+export class Runtime {
+  readonly #probers = new Map<number, Prober>();
+  readonly #recorders = new Map<number, Promise<Recorder>>();
+
+  private constructor(readonly store: Store) {}
+
+  /** Opens the store for `work`, and closes everything afterwards. */
+  static async use<T>(work: (runtime: Runtime) => Promise<T>): Promise<T> {
+    const runtime = new Runtime(new Store());
+    try {
+      await runtime.store.requireCurrent();
+      return await work(runtime);
+    } catch (error) {
+      throw runtime.store.explain(error);
+    } finally {
+      await runtime.#close();
+    }
+  }
+
+  /** Puts every edited connector file in force. */
+  async applyConnectorFiles(): Promise<void> {
+    for (const connector of await listConnectors(this.store)) await applyConnectorFile(this.store, connector);
+  }
+
+  prober(connector: Connector): Prober {
+    let prober = this.#probers.get(connector.id);
+    if (!prober) this.#probers.set(connector.id, (prober = new Prober(this.store, connector)));
+    return prober;
+  }
+
+  /** Starts the connector's recorder, which runs until this closes. It stands by while another process decodes. */
+  recorder(connector: Connector): Promise<Recorder> {
+    let recorder = this.#recorders.get(connector.id);
+    if (!recorder) {
+      const prober = this.prober(connector);
+      recorder = import('./recorder.js').then(({ Recorder }) => new Recorder(this.store, prober, connector));
+      this.#recorders.set(connector.id, recorder);
+    }
+    return recorder;
+  }
+
+  async #close(): Promise<void> {
+    await Promise.all([...this.#recorders.values()].map(async (recorder) => (await recorder).stop()));
+    await Promise.all([...[...this.#probers.values()].map((prober) => prober.close()), this.store.close()]);
+  }
+}

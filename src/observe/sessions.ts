@@ -1,0 +1,111 @@
+import { credentials } from '../config/credentials.js';
+import { type Connector, connectorById, findConnector } from '../store/connectors.js';
+import { locateSession, readSession, type Session } from '../store/sessions.js';
+import type { Runtime } from './runtime.js';
+
+/** How long a decoder may get nowhere before a command stops waiting for it. */
+const PATIENCE_MS = 30_000;
+
+interface Wait {
+  isDone: () => Promise<boolean>;
+  patienceMs: number;
+  /** Whether a decoder that fails in this process ends the wait. */
+  stopOnFailure: boolean;
+}
+
+/** Keeps a decoder going, here if there is none elsewhere, for as long as it makes progress. Returns its failure. */
+async function waitForDecoder(runtime: Runtime, connector: Connector, wait: Wait): Promise<unknown> {
+  const { store } = runtime;
+  const recorder = await runtime.recorder(connector);
+  const startedAt = Date.now();
+  let movedAt = startedAt;
+  let pulse = '';
+  for (;;) {
+    const changed = recorder.nextChange(Math.min(5 + Math.ceil((Date.now() - startedAt) / 4), 250));
+    if (await wait.isDone()) return undefined;
+    if (recorder.failure && wait.stopOnFailure) return recorder.failure;
+    const latest = `${recorder.pulse} ${await store.value<string>(store.sql`SELECT decoder_pulse(${connector.id})`)}`;
+    if (latest !== pulse) [pulse, movedAt] = [latest, Date.now()];
+    if (Date.now() - movedAt > wait.patienceMs) return recorder.failure;
+    await changed;
+  }
+}
+
+export async function openSession(
+  runtime: Runtime,
+  actor: string,
+  request: { connector?: string; label?: string | null },
+): Promise<Session> {
+  const { store } = runtime;
+  const connector = await findConnector(store, request.connector);
+  const prober = runtime.prober(connector);
+  await store.sql`SELECT require_observing(c) FROM connector c WHERE id = ${connector.id}`;
+  // Catching up first proves that the slot works, and leaves the close only the session's own changes to wait for.
+  const [backlogEnd] = await Promise.all([prober.probe(), runtime.recorder(connector)]);
+  await store.sql`SELECT require_coverage(c, latest_probe(id)) FROM connector c WHERE id = ${connector.id}`;
+  const failure = await waitForDecoder(runtime, connector, {
+    isDone: () =>
+      store.value(store.sql`SELECT lsn >= ${backlogEnd} FROM progress WHERE connector_id = ${connector.id}`),
+    patienceMs: PATIENCE_MS,
+    stopOnFailure: true,
+  });
+  if (failure) throw failure as Error;
+  const fence = await prober.probe();
+  const id = await store.value<string>(
+    store.sql`SELECT start_session(${connector.name}, ${request.label ?? null}, ${actor}, ${fence})`,
+  );
+  return readSession(store, id);
+}
+
+/** Seals what is due, and tells whether the session, or with none named any of the connector's, still waits. */
+async function settle({ store }: Runtime, connector: Connector, session: string | null): Promise<boolean> {
+  await store.sql`SELECT settle_sessions(${connector.id})`;
+  return store.value(store.sql`
+    SELECT EXISTS (SELECT FROM awaiting_decoder WHERE connector_id = ${connector.id} AND id = coalesce(${session}, id))`);
+}
+
+/** Closes the session and waits for its seal. With a decoder that gets nowhere, it comes back still closing. */
+export async function closeSession(runtime: Runtime, actor: string, wanted: string): Promise<Session> {
+  const { store } = runtime;
+  const { id, connector_id, state } = await locateSession(store, wanted);
+  const connector = await connectorById(store, connector_id);
+  if (connector.removed_at) return readSession(store, id);
+  // If the watched server is away the close is a time, and a later probe brackets it.
+  const probing = runtime.prober(connector).probe();
+  const [fence] = await Promise.all([probing.catch(() => null), runtime.recorder(connector)]);
+  if (state === 'open') await store.sql`SELECT stop_session(${id}, ${actor}, ${fence})`;
+  const isDone = async () => !(await settle(runtime, connector, id));
+  await waitForDecoder(runtime, connector, { isDone, patienceMs: PATIENCE_MS, stopOnFailure: false });
+  await store.sql`SELECT settle_sessions(${connector.id})`;
+  return readSession(store, id);
+}
+
+/** Without a daemon, whichever command comes next finishes the sessions that are overdue or were left closing. */
+export async function resumeSessions(runtime: Runtime): Promise<void> {
+  const { store } = runtime;
+  for (const connector of await store.values<Connector>(store.sql`SELECT to_jsonb(c) FROM unattended_connectors() c`)) {
+    if (!credentials.witnessUrl(connector.name).find()) continue;
+    await store.sql`SELECT close_overdue_sessions(${connector.id})`;
+    const isDone = async () => !(await settle(runtime, connector, null));
+    await runtime
+      .prober(connector)
+      .probe()
+      .then(() => waitForDecoder(runtime, connector, { isDone, patienceMs: 3000, stopOnFailure: true }), isDone);
+  }
+}
+
+/**
+ * A plan fits the triggers and keys that the newest probe saw, so this takes one first. The store alone is enough
+ * when the watched server is away: the script then stops if the tables have changed.
+ */
+export async function probeBeforePlanning(runtime: Runtime, wanted: string): Promise<string> {
+  const { id, connector_id } = await locateSession(runtime.store, wanted);
+  const connector = await connectorById(runtime.store, connector_id);
+  if (credentials.witnessUrl(connector.name).find() && !connector.removed_at) {
+    await runtime
+      .prober(connector)
+      .probe()
+      .catch(() => undefined);
+  }
+  return id;
+}

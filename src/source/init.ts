@@ -1,0 +1,209 @@
+import { randomBytes } from 'node:crypto';
+import { type Connection, describeConnection, formatConnection, parseConnection } from '../config/connection.js';
+import { parseConnectorFile } from '../config/connector-file.js';
+import { credentials } from '../config/credentials.js';
+import { errorCode, Failure } from '../config/errors.js';
+import { connectorFilePath, readIfPresent, writePrivate } from '../config/home.js';
+import type { TableName } from '../config/settings.js';
+import { starterFile } from '../config/starter-file.js';
+import { fileDigest, type Plugin } from '../store/connectors.js';
+import { migrateStore } from '../store/migrate.js';
+import { needsMigration, Store, storeConnection, type StoreVersion } from '../store/store.js';
+import { Admin } from './admin.js';
+import { needsSuperuserForLogin, setupProblems } from './checks.js';
+import { Prober } from './probe.js';
+import { restoreIdentitySteps } from './remove.js';
+import { leaves, type Setup, setupSteps } from './setup.js';
+import { chooseLogin, type Problem, type Step } from './steps.js';
+import { STORE_DATABASE, storeProblems, storeSteps } from './store-setup.js';
+
+export interface InitRequest {
+  name: string;
+  url?: string;
+  storeUrl?: string;
+  /** Used only when the connector has no file yet. */
+  tables?: TableName[];
+  plugin?: Plugin;
+  walLimit?: number | 'none';
+  dryRun: boolean;
+  onProgress: (message: string) => void;
+}
+
+export interface InitResult {
+  connector: string;
+  database: string;
+  tables: string[];
+  file: string;
+  wrote_file: boolean;
+  store: string;
+  /** With a dry run, what would have been run. */
+  sql?: string;
+}
+
+interface StorePlan {
+  login: Connection;
+  admin: Admin;
+  steps: Step[];
+  problems: Problem[];
+}
+
+/** The store that this machine uses already, if it can be reached, and what it knows of the connector. */
+async function inspectStore(login: Connection, name: string): Promise<{ existing: Setup['existing'] } | undefined> {
+  const store = new Store(login);
+  try {
+    const [version] = await store.sql<StoreVersion[]>`SELECT migrations, program FROM store`;
+    if (version) needsMigration(version);
+    return {
+      existing: await store.value<Setup['existing']>(store.sql`
+        SELECT to_jsonb(c) || jsonb_build_object('position', (SELECT lsn FROM progress WHERE connector_id = id),
+          'is_stuck', EXISTS (SELECT FROM gap WHERE connector_id = id AND to_lsn IS NULL))
+        FROM connector c WHERE name = ${name} AND removed_at IS NULL`),
+    };
+  } catch (error) {
+    // An earlier init stopped before the role, the database or the tables existed.
+    if (/^(28|3D000|42P01|42501)/.test(errorCode(error) ?? '')) return undefined;
+    throw store.explain(error);
+  } finally {
+    await store.close();
+  }
+}
+
+function sameDatabase(one: Connection, other: Connection): boolean {
+  return one.host === other.host && one.port === other.port && one.database === other.database;
+}
+
+async function planStore(request: InitRequest, watched: Admin, admin: Admin): Promise<StorePlan> {
+  const ownDatabase = admin === watched;
+  const place = ownDatabase ? { ...watched.connection, database: STORE_DATABASE } : admin.connection;
+  const saved = credentials.storeUrl().find() ? storeConnection() : undefined;
+  if (saved && !ownDatabase && !sameDatabase(saved, place)) {
+    const problem = `This machine already uses the store in ${describeConnection(saved)}.`;
+    throw new Failure('usage', problem, 'Leave out --store-url, or use another DEEDGLASS_HOME for a second store.');
+  }
+  if (saved && (await inspectStore(saved, request.name))) return { login: saved, admin, steps: [], problems: [] };
+  if (saved && !sameDatabase(saved, place)) {
+    const problem = `The store in ${describeConnection(saved)} cannot be opened.`;
+    throw new Failure(
+      'unavailable',
+      problem,
+      'Pass --store-url with an admin URL of that database to create it again.',
+    );
+  }
+  const login = chooseLogin(credentials.storeUrl(), 'deedglass_store', place);
+  const server = await admin.serverFacts();
+  return { login, admin, steps: storeSteps(server, ownDatabase, login), problems: storeProblems(server, ownDatabase) };
+}
+
+/** A store that another machine set up is read through the admin's connection, before this one has a login. */
+async function findExisting(name: string, store: StorePlan): Promise<Setup['existing']> {
+  const through =
+    store.steps.length === 0 ? store.login : { ...store.admin.connection, database: store.login.database };
+  return (await inspectStore(through, name))?.existing;
+}
+
+function refuse(problems: Problem[]): never {
+  const lines = new Set(problems.map(({ problem, fix }) => `- ${problem}\n    ${fix}`));
+  throw new Failure(
+    problems.some((problem) => problem.isUsage) ? 'usage' : 'failed',
+    `Init cannot go ahead, and has changed nothing.\n${[...lines].join('\n')}`,
+    'Then run the same command again.',
+  );
+}
+
+function printSteps(store: StorePlan, watched: Admin, steps: Step[]): string {
+  const section = (connection: Connection, list: Step[]) =>
+    list.length === 0
+      ? []
+      : [
+          `-- In ${JSON.stringify(describeConnection(connection))}:`,
+          ...list.map(({ sql }) => sql.replace(/'SCRAM-[^']+'/, "'(generated)'")),
+        ];
+  return [
+    ...section(store.admin.connection, store.steps),
+    "-- Then the store's tables and functions, as by: deedglass migrate",
+    ...section(watched.connection, steps),
+  ].join('\n');
+}
+
+/** The store learns of the connector first, so that whatever fails later can be resumed or removed. */
+async function carryOut(setup: Setup, fileText: string, watched: Admin, plan: StorePlan): Promise<void> {
+  const { name, slot, plugin, server } = setup;
+  credentials.storeUrl().save(formatConnection(plan.login));
+  credentials.witnessUrl(name).save(formatConnection(setup.login));
+  if (!credentials.digestKey(name).find()) credentials.digestKey(name).save(randomBytes(32).toString('base64url'));
+  await plan.admin.run(plan.steps);
+  await migrateStore(plan.login);
+  const store = new Store(plan.login);
+  try {
+    const facts = { name, plugin, slot, publication: slot, system_id: server.systemId, database: server.database };
+    const [factsJson, tablesJson, settingsJson] = [facts, setup.tables, setup.settings].map((value) =>
+      JSON.stringify(value),
+    );
+    const id = await store.value<number>(store.sql`
+      SELECT register_connector(${factsJson ?? ''}::text::jsonb, ${tablesJson ?? ''}::text::jsonb, ${settingsJson ?? ''}::text::jsonb, ${fileDigest(fileText)})`);
+    await watched.run(setupSteps(setup));
+    const dropped = server.publication?.tables.filter((table) => !setup.tables.some((kept) => kept.name === table));
+    await watched.run(await restoreIdentitySteps(store, watched, id, slot, dropped ?? []));
+    const slotLsn = (await watched.serverFacts(slot)).slot?.lsn ?? null;
+    await store.sql`SELECT finish_init(${id}, ${slotLsn})`;
+    const prober = new Prober(store, { id, name, slot, publication: slot });
+    await prober.probe().finally(() => prober.close());
+  } catch (error) {
+    throw store.explain(error);
+  } finally {
+    await store.close();
+  }
+}
+
+/** Checks everything, then does whatever is not done yet. */
+export async function initConnector(request: InitRequest): Promise<InitResult> {
+  const { name, onProgress } = request;
+  const file = connectorFilePath(name);
+  const savedText = readIfPresent(file);
+  const fileText =
+    savedText ?? starterFile({ tables: request.tables ?? [{ schema: 'public', table: null }], baseline: false });
+  const settings = parseConnectorFile(fileText, file);
+  if (savedText !== undefined && request.tables) onProgress(`${file} exists, so its witness.watched_tables is used.`);
+
+  const watched = new Admin(parseConnection(request.url, '--url', process.env), onProgress);
+  const storeAdmin = request.storeUrl
+    ? new Admin(parseConnection(request.storeUrl, '--store-url'), onProgress)
+    : watched;
+  try {
+    const slot = `deedglass_${name.replaceAll('-', '_')}`;
+    const server = await watched.serverFacts(slot, slot);
+    const store = await planStore(request, watched, storeAdmin);
+    const existing = await findExisting(name, store);
+    const setup: Setup = {
+      name,
+      slot,
+      plugin: request.plugin ?? existing?.plugin ?? 'pgoutput',
+      settings,
+      walLimit: request.walLimit,
+      login: chooseLogin(credentials.witnessUrl(name), slot, watched.connection),
+      server,
+      tables: await watched.tableFacts(settings.witness.watched_tables, slot),
+      existing,
+    };
+    const problems = [...setupProblems(setup), ...store.problems];
+    // The statement that a superuser is asked to run has to fit the password that the next init finds.
+    if (needsSuperuserForLogin(setup) && !request.dryRun)
+      credentials.witnessUrl(name).save(formatConnection(setup.login));
+    if (problems.length > 0) refuse(problems);
+
+    const result = {
+      connector: name,
+      database: server.database,
+      tables: [...new Set(leaves(setup).map((table) => table.root))],
+      file,
+      wrote_file: savedText === undefined && !request.dryRun,
+      store: describeConnection(store.login),
+    };
+    if (request.dryRun) return { ...result, sql: printSteps(store, watched, setupSteps(setup)) };
+    if (result.wrote_file) writePrivate(file, fileText);
+    await carryOut(setup, fileText, watched, store);
+    return result;
+  } finally {
+    await Promise.all([watched.close(), storeAdmin.close()]);
+  }
+}

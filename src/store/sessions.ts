@@ -1,0 +1,163 @@
+import { Failure } from '../config/errors.js';
+import type { Store } from './store.js';
+
+export type SessionState = 'open' | 'closing' | 'sealed' | 'undoing' | 'undone';
+export type Flag = 'caught' | 'overlap' | 'decoder_behind' | 'incomplete' | 'ddl' | 'coverage';
+export type Operation = 'insert' | 'update' | 'delete' | 'truncate';
+export type Counts = Record<string, Record<Operation, number>>;
+
+export interface Session {
+  id: string;
+  connector: string;
+  label: string | null;
+  state: SessionState;
+  opened_at: string;
+  closed_at: string | null;
+  opened_by: string;
+  closed_by: string | null;
+  note: string | null;
+  made_afterwards: boolean;
+  flags: Flag[];
+  caught: string | null;
+  counts: Counts;
+  findings: { flag: Flag; table: string | null; detail: string }[];
+  not_watched: { count: number; tables: string[] };
+  transaction_count: number;
+  excluded_count: number;
+  frames: 'held' | 'expired' | 'purged';
+  record: { seq: number; hash: string } | null;
+}
+
+export interface Change {
+  table: string;
+  operation: Operation;
+  /** The log gave no complete old row. */
+  partial: boolean;
+  cells: {
+    column: string;
+    old: string | null;
+    new: string | null;
+    changed: boolean;
+    digested: boolean;
+    /** Part of the table's key, or its first column if it has none. */
+    identifies: boolean;
+  }[];
+}
+
+export interface Transaction {
+  id: string;
+  xid: number;
+  committed_at: string;
+  excluded: boolean;
+  counts: Counts;
+  change_count: number;
+  images_kept: number;
+  changes: Change[] | null;
+}
+
+export interface SessionFilter {
+  connector?: string;
+  state?: string;
+  caught: boolean;
+  before?: string;
+  limit: number;
+}
+
+export interface TransactionPage {
+  largestFirst: boolean;
+  after?: string;
+  limit: number;
+  /** How many of each transaction's changes to include. */
+  changes: number;
+  tables?: string[];
+}
+
+export type Choice = 'include' | 'exclude' | 'all_except' | 'all_except_caught';
+
+export interface Exclusions {
+  id: string;
+  changed: number;
+  excluded: number;
+  included: number;
+}
+
+/** As the planner in SQL reads them. */
+export interface UndoOptions {
+  max_rows?: number;
+  tables?: string[];
+}
+
+export interface Refusal {
+  reasons: string[];
+  message: string;
+  hint: string;
+}
+
+/** Resolves `last` too. */
+export function locateSession(
+  store: Store,
+  wanted: string,
+): Promise<{ id: string; connector_id: number; state: SessionState }> {
+  return store.value(store.sql`
+    SELECT json_build_object('id', id, 'connector_id', connector_id, 'state', state) FROM find_session(${wanted})`);
+}
+
+export function readSession(store: Store, wanted: string): Promise<Session> {
+  return store.value(store.sql`SELECT session_json(find_session(${wanted}))`);
+}
+
+export function listSessions(store: Store, filter: SessionFilter): Promise<Session[]> {
+  const { connector = null, state = null, caught, before = null, limit } = filter;
+  return store.values(store.sql`SELECT list_sessions(${connector}, ${state}, ${caught}, ${before}, ${limit})`);
+}
+
+export function pageTransactions(store: Store, session: string, page: TransactionPage): Promise<Transaction[]> {
+  const { largestFirst, after = null, limit, changes, tables } = page;
+  const options = JSON.stringify({ tables });
+  return store.values(store.sql`
+    SELECT page_transactions(${session}, ${largestFirst}, ${after}, ${limit}, ${changes}, ${options}::text::jsonb)`);
+}
+
+/** The session and every one of its transactions, as pieces of one JSON document. */
+export async function* streamSession(store: Store, wanted: string): AsyncGenerator<string> {
+  const session = await readSession(store, wanted);
+  yield `${JSON.stringify(session).slice(0, -1)},"transactions":[`;
+  const batches = store.sql<{ json: string }[]>`
+    SELECT transaction_json(NULL, t, 0, '{}')::text AS json FROM session_transactions t
+    WHERE session_id = ${session.id} ORDER BY lsn`.cursor(2000);
+  let separator = '\n';
+  for await (const rows of batches) {
+    yield separator + rows.map((row) => row.json).join(',\n');
+    separator = ',\n';
+  }
+  yield ']}\n';
+}
+
+export function chooseTransactions(
+  store: Store,
+  session: string,
+  actor: string,
+  choice: Choice,
+  ids: string[],
+): Promise<Exclusions> {
+  return store.value(store.sql`SELECT choose_transactions(${session}, ${actor}, ${choice}, ${ids}::text[])`);
+}
+
+/** The undo script, piece by piece. Throws the refusal before the first piece. */
+export async function* streamUndoSql(store: Store, session: string, options: UndoOptions): AsyncGenerator<string> {
+  const sql = await store.sql.reserve();
+  try {
+    // One snapshot, so that an exclusion made meanwhile cannot split the plan.
+    await sql`BEGIN ISOLATION LEVEL REPEATABLE READ`;
+    const refusal = await store.value<Refusal | null>(
+      sql`SELECT plan_undo(${session}, ${JSON.stringify(options)}::text::jsonb)`,
+    );
+    if (refusal) throw new Failure('refused', refusal.message, refusal.hint);
+    for await (const rows of sql<{ piece: string }[]>`SELECT piece FROM undo_script(${session})`.cursor(8)) {
+      for (const { piece } of rows) yield `${piece}\n`;
+    }
+  } finally {
+    await sql`ROLLBACK`.catch(() => undefined);
+    sql.release();
+  }
+}
