@@ -11,7 +11,8 @@ export interface ErrorBody {
 }
 
 export function createApi(runtime: Runtime): Hono<ApiEnv> {
-  return new Hono<ApiEnv>()
+  const api = new Hono<ApiEnv>();
+  api
     .use(async (c, next) => {
       c.set('runtime', runtime);
       c.set('actor', localActor());
@@ -35,4 +36,5 @@ export function createApi(runtime: Runtime): Hono<ApiEnv> {
       } = error instanceof Failure ? error : new Failure('failed', errorMessage(error));
       return c.json({ error: { kind, message, hint } } satisfies ErrorBody, FAILURES[kind].status);
     });
+  return api;
 }

@@ -40,7 +40,7 @@ addMigrate(program);
 
 // A reader such as `head` has all that it wants.
 process.stdout.on('error', (error) => {
-  if (errorCode(error) !== 'EPIPE') tell(`Error: Cannot write the output: ${error.message}`);
+  if (errorCode(error) !== 'EPIPE') tell(`Error: Cannot write the output: ${errorMessage(error)}`);
   process.exit(errorCode(error) === 'EPIPE' ? 0 : 1);
 });
 

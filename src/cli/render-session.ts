@@ -77,7 +77,7 @@ function nextSteps(session: Session, c: Colours): string[] {
   const { id, state } = session;
   if (session.frames !== 'held') return [c.bold(FRAMES_EXPIRED)];
   if (state === 'undone') return ['It has been undone.'];
-  const undo = `${c.cyan(undoSqlCommand(id))}`;
+  const undo = c.cyan(undoSqlCommand(id));
   if (state === 'open')
     return [`Close it:  ${c.cyan(`deedglass observe stop ${id}`)}`, `Then the free way back:  ${undo}`];
   if (state === 'closing') {

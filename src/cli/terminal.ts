@@ -6,9 +6,7 @@ export type Colours = ReturnType<typeof picocolors.createColors>;
 
 export function coloursFor(stream: NodeJS.WriteStream): Colours {
   const { NO_COLOR, FORCE_COLOR, TERM } = process.env;
-  return picocolors.createColors(
-    !NO_COLOR && (Boolean(FORCE_COLOR) ? FORCE_COLOR !== '0' : stream.isTTY && TERM !== 'dumb'),
-  );
+  return picocolors.createColors(!NO_COLOR && (FORCE_COLOR ? FORCE_COLOR !== '0' : stream.isTTY && TERM !== 'dumb'));
 }
 
 export function print(text: string): void {

@@ -1,4 +1,5 @@
-import type { Socket } from 'node:net';
+import assert from 'node:assert';
+import { Socket } from 'node:net';
 import type pg from 'pg';
 import { both, type CopyBothQueryStream } from 'pg-copy-streams';
 import { type Connection, explainConnectionError, openClient } from '../config/connection.js';
@@ -106,7 +107,9 @@ export class Transport {
   }
 
   get #socket(): Socket {
-    return this.client.connection.stream as Socket;
+    const { stream } = this.client.connection;
+    assert(stream instanceof Socket);
+    return stream;
   }
 
   #keepalive(frame: Buffer): void {

@@ -23,6 +23,15 @@ export class Runtime {
     }
   }
 
+  /** Stops the connector's recorder and prober, if this process has them. */
+  async release(connectorId: number): Promise<void> {
+    const [recorder, prober] = [this.#recorders.get(connectorId), this.#probers.get(connectorId)];
+    this.#recorders.delete(connectorId);
+    this.#probers.delete(connectorId);
+    await (await recorder)?.stop();
+    await prober?.close();
+  }
+
   /** Puts every edited connector file in force. */
   async applyConnectorFiles(): Promise<void> {
     for (const connector of await listConnectors(this.store)) await applyConnectorFile(this.store, connector);
@@ -46,7 +55,7 @@ export class Runtime {
   }
 
   async #close(): Promise<void> {
-    await Promise.all([...this.#recorders.values()].map(async (recorder) => (await recorder).stop()));
-    await Promise.all([...[...this.#probers.values()].map((prober) => prober.close()), this.store.close()]);
+    await Promise.all([...this.#probers.keys()].map((id) => this.release(id)));
+    await this.store.close();
   }
 }
