@@ -85,6 +85,8 @@ export interface Exclusions {
 export interface UndoOptions {
   max_rows?: number;
   tables?: string[];
+  /** Leave the conflicting rows, and those that depend on them, and undo the rest. */
+  skip_conflicts?: boolean;
 }
 
 export interface Refusal {
