@@ -10,6 +10,7 @@ import { addList } from './verbs/list.js';
 import { addMigrate } from './verbs/migrate.js';
 import { addRemove } from './verbs/remove.js';
 import { addRun } from './verbs/run.js';
+import { addServe } from './verbs/serve.js';
 import { addShow } from './verbs/show.js';
 import { addStart } from './verbs/start.js';
 import { addStop } from './verbs/stop.js';
@@ -36,6 +37,7 @@ addShow(observe);
 addExclude(observe);
 addInclude(observe);
 
+addServe(program);
 addMigrate(program);
 
 // A reader such as `head` has all that it wants.

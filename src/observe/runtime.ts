@@ -8,7 +8,11 @@ export class Runtime {
   readonly #probers = new Map<number, Prober>();
   readonly #recorders = new Map<number, Promise<Recorder>>();
 
-  private constructor(readonly store: Store) {}
+  /** A daemon's recorders take over from those of a command. Whoever makes a Runtime must close it. */
+  constructor(
+    readonly store: Store,
+    readonly isDaemon = false,
+  ) {}
 
   /** Opens the store for `work`, and closes everything afterwards. */
   static async use<T>(work: (runtime: Runtime) => Promise<T>): Promise<T> {
@@ -19,7 +23,7 @@ export class Runtime {
     } catch (error) {
       throw runtime.store.explain(error);
     } finally {
-      await runtime.#close();
+      await runtime.close();
     }
   }
 
@@ -54,7 +58,7 @@ export class Runtime {
     return recorder;
   }
 
-  async #close(): Promise<void> {
+  async close(): Promise<void> {
     await Promise.all([...this.#probers.keys()].map((id) => this.release(id)));
     await this.store.close();
   }

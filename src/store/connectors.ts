@@ -52,8 +52,8 @@ export function connectorById(store: Store, id: number): Promise<Connector> {
   return store.value(store.sql`SELECT to_jsonb(c) FROM connector c WHERE id = ${id}`);
 }
 
-export function readHealth(store: Store): Promise<Health[]> {
-  return store.values(store.sql`SELECT to_json(h) FROM health h ORDER BY connector`);
+export function readHealth(store: Store, signal = new AbortController().signal): Promise<Health[]> {
+  return store.values(store.sql`SELECT to_json(h) FROM health h ORDER BY connector`.signal(signal));
 }
 
 export function fileDigest(text: string): string {
