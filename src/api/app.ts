@@ -1,8 +1,11 @@
 import { Hono } from 'hono';
 import { errorMessage, Failure, FAILURES, type FailureKind } from '../config/errors.js';
 import type { Runtime } from '../observe/runtime.js';
-import { type ApiEnv, localActor } from './context.js';
+import { requireAdmin } from './auth.js';
+import type { ApiEnv } from './context.js';
+import { capBody } from './input.js';
 import { connectorRoutes } from './routes/connectors.js';
+import { keyRoutes } from './routes/keys.js';
 import { sessionRoutes } from './routes/sessions.js';
 
 /** The one shape of every error response. */
@@ -10,14 +13,20 @@ export interface ErrorBody {
   error: { kind: FailureKind; message: string; hint: string | null };
 }
 
-export function createApi(runtime: Runtime): Hono<ApiEnv> {
+export interface ApiOptions {
+  /** Lets a request without a key act as this process's user. Never for an app that listens on a socket. */
+  localAdmin?: boolean;
+}
+
+export function createApi(runtime: Runtime, { localAdmin = false }: ApiOptions = {}): Hono<ApiEnv> {
   const api = new Hono<ApiEnv>();
   api
     .use(async (c, next) => {
       c.set('runtime', runtime);
-      c.set('actor', localActor());
       await next();
     })
+    .use('/v1/*', requireAdmin(localAdmin), capBody)
+    .route('/v1/keys', keyRoutes)
     .route('/v1/observe/sessions', sessionRoutes)
     .route('/v1/connectors', connectorRoutes)
     .notFound((c) => {
@@ -34,6 +43,7 @@ export function createApi(runtime: Runtime): Hono<ApiEnv> {
         message,
         hint = null,
       } = error instanceof Failure ? error : new Failure('failed', errorMessage(error));
+      if (kind === 'unauthorized') c.header('www-authenticate', 'Bearer');
       return c.json({ error: { kind, message, hint } } satisfies ErrorBody, FAILURES[kind].status);
     });
   return api;

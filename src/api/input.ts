@@ -1,7 +1,18 @@
 import type { Context } from 'hono';
+import { bodyLimit } from 'hono/body-limit';
 import type { z } from 'zod';
 import { Failure } from '../config/errors.js';
 import type { UndoOptions } from '../store/sessions.js';
+
+/** Room for 250,000 transaction ids. */
+const MAX_BODY_MB = 8;
+
+export const capBody = bodyLimit({
+  maxSize: MAX_BODY_MB * 2 ** 20,
+  onError() {
+    throw new Failure('too_large', `The body is over ${MAX_BODY_MB} MB.`, 'Send the ids in several requests.');
+  },
+});
 
 /** Postgres text cannot hold a NUL, and would say so less clearly. */
 function refuseNul(text: string): string {

@@ -6,6 +6,7 @@ import { addConnectorList } from './verbs/connector-list.js';
 import { addExclude } from './verbs/exclude.js';
 import { addInclude } from './verbs/include.js';
 import { addInit } from './verbs/init.js';
+import { addKeys } from './verbs/keys.js';
 import { addList } from './verbs/list.js';
 import { addMigrate } from './verbs/migrate.js';
 import { addRemove } from './verbs/remove.js';
@@ -38,6 +39,7 @@ addExclude(observe);
 addInclude(observe);
 
 addServe(program);
+addKeys(program);
 addMigrate(program);
 
 // A reader such as `head` has all that it wants.

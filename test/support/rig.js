@@ -126,7 +126,7 @@ export class Rig {
   async client() {
     const runtime = await this.runtime();
     await runtime.applyConnectorFiles();
-    const api = createApi(runtime);
+    const api = createApi(runtime, { localAdmin: true });
     return new Client((url, init) => api.request(url, init));
   }
 
