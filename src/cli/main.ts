@@ -3,6 +3,7 @@ import { errorCode, errorMessage, Failure, FAILURES } from '../config/errors.js'
 import { version } from '../config/package.js';
 import { coloursFor, printableLines, tell } from './terminal.js';
 import { addConnectorList } from './verbs/connector-list.js';
+import { addDemo } from './verbs/demo.js';
 import { addExclude } from './verbs/exclude.js';
 import { addInclude } from './verbs/include.js';
 import { addInit } from './verbs/init.js';
@@ -22,6 +23,8 @@ const program = new Command('deedglass')
   .enablePositionalOptions()
   .showHelpAfterError('Add --help to see the options and an example.')
   .exitOverride();
+
+addDemo(program);
 
 const connector = program.command('connector').description('set up, list and remove watched databases');
 const postgres = connector.command('postgres').description('set up or remove a Postgres connector');

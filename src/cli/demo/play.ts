@@ -1,0 +1,41 @@
+import { once } from 'node:events';
+import { openPool, parseConnection } from '../../config/connection.js';
+import { startSandbox } from '../../sandbox/index.js';
+import { print } from '../terminal.js';
+import { playCarelessAgent } from './careless-agent.js';
+import { demoFile, Stage } from './stage.js';
+
+async function openShop(stage: Stage): Promise<void> {
+  const { sandbox } = stage;
+  stage.scene(`A small shop on a throwaway Postgres ${sandbox.major}. One command has Deedglass watch it.`);
+  const superuser = openPool(parseConnection(sandbox.url('postgres'), 'The sandbox'), {});
+  await superuser.unsafe(`CREATE ROLE shop LOGIN PASSWORD '${sandbox.password}'`);
+  await superuser`CREATE DATABASE shop OWNER shop`;
+  await superuser.end();
+  await stage.runScript(demoFile('shop.sql') + demoFile('shop-rows.sql'));
+  const init = ['connector', 'postgres', 'init', '--name', 'shop', '--url'];
+  await stage.show([...init, sandbox.url('shop')], `${init.join(' ')} postgres://…/shop`);
+}
+
+async function keepRunning(stage: Stage): Promise<void> {
+  stage.scene('Explore it from another terminal. Ctrl-C here removes everything.');
+  print(`export DEEDGLASS_HOME='${stage.home}'`);
+  print('deedglass observe list');
+  print(`psql '${stage.shopUrl}'`);
+  print(`psql '${stage.sandbox.url('deedglass')}' -c 'TABLE deedglass.sessions'`);
+  const idle = setInterval(() => undefined, 60_000);
+  await Promise.race([once(process, 'SIGINT'), once(process, 'SIGTERM')]);
+  clearInterval(idle);
+}
+
+export async function playDemo(keep: boolean): Promise<void> {
+  const stage = new Stage(await startSandbox());
+  try {
+    await openShop(stage);
+    await playCarelessAgent(stage);
+    if (keep) await keepRunning(stage);
+  } finally {
+    await stage.shop.end({ timeout: 1 });
+    await stage.sandbox.stop();
+  }
+}
