@@ -67,6 +67,7 @@ LANGUAGE sql STABLE AS $$
       WHEN was_rewritten(b, a) THEN 'was rewritten, which changes values without logging them'
       WHEN a.types IS DISTINCT FROM b.types THEN 'uses a type that was altered'
       WHEN a.version <> b.version THEN 'was renamed and renamed back, or changed owner'
+      WHEN a.schema_version <> b.schema_version THEN 'is in a schema that was altered, and wal2json misses writes under another name'
     END),
     ('coverage', CASE
       WHEN a.relid IS NULL OR a.partitioned THEN NULL

@@ -1,7 +1,7 @@
 -- Which transactions a session holds. Until the seal resolves an edge given as a time, the time decides.
 CREATE OR REPLACE VIEW member AS
 SELECT s.id AS session_id, t.lsn, t.committed_at, t.xid, t.changes, t.kept, t.truncates, t.shapes, t.counts,
-       t.digest, t.images_digest, e.lsn IS NOT NULL AS excluded
+       t.digest, t.images_digest, e.lsn IS NOT NULL AS excluded, t.role, t.application
 FROM session s
 CROSS JOIN LATERAL (
   SELECT * FROM tx WHERE connector_id = s.connector_id AND lsn >= s.from_lsn AND lsn < s.to_lsn AND action_id IS NULL

@@ -24,7 +24,8 @@ $$;
 -- What the log itself shows and no probe could: a table that was different only for a moment.
 CREATE OR REPLACE FUNCTION shape_findings(s session, shapes shape[]) RETURNS TABLE (flag text, table_name text, detail text)
 LANGUAGE sql STABLE AS $$
-  SELECT 'coverage', root, format('changes to %s were logged without their old rows', table_name)
+  SELECT 'coverage', root, CASE WHEN inexact IS NULL THEN format('changes to %s were logged without their old rows', table_name)
+    ELSE format('wal2json cannot tell NULL from NaN or infinity in %s of %s', array_to_string(inexact, ', '), table_name) END
   FROM unnest(shapes) WHERE partial
   UNION
   SELECT 'ddl', shape.root, format('rows of %s were written with other columns than it had at the open', shape.table_name)

@@ -48,9 +48,12 @@ SELECT m.session_id, transaction_id(m.committed_at, m.lsn) AS id, m.xid, m.commi
        (SELECT jsonb_object_agg(root, counts) FROM (
           SELECT shape.root, counts_json(sum(inserts), sum(updates), sum(deletes), sum(truncates)) AS counts
           FROM shape_counts(m.shapes, m.counts) c JOIN shape ON shape.id = c.shape_id COLLATE "C" GROUP BY 1) tables) AS counts,
-       encode(m.digest, 'hex') AS digest
+       encode(m.digest, 'hex') AS digest,
+       nullif(m.role, '') AS role, m.application, describe_writer(m.role, m.application) AS writer
 FROM member m;
 COMMENT ON VIEW session_transactions IS 'Each transaction of each session, with exact counts by table. No row values.';
+COMMENT ON COLUMN session_transactions.role IS 'The role that logged in and wrote it. Null if unknown: see witness.attribution.';
+COMMENT ON COLUMN session_transactions.application IS 'The writer''s application_name, which is self-declared.';
 
 -- A transaction as the API gives it, with its first `most_changes` changes of the chosen tables.
 CREATE OR REPLACE FUNCTION transaction_json(s session, t session_transactions, most_changes int, options jsonb) RETURNS json
@@ -58,6 +61,7 @@ LANGUAGE sql STABLE AS $$
   SELECT json_build_object(
     'id', t.id, 'xid', t.xid, 'committed_at', iso_time(t.committed_at), 'excluded', t.excluded, 'counts', t.counts,
     'change_count', t.changes, 'images_kept', t.images_kept,
+    'role', t.role, 'application', t.application, 'writer', t.writer,
     'changes', CASE WHEN most_changes > 0 THEN changes_json(s.connector_id, t.lsn, most_changes, options) END)
 $$;
 

@@ -99,7 +99,7 @@ CREATE OR REPLACE FUNCTION tallied(writes text) RETURNS text LANGUAGE sql STABLE
     'SELECT string_agg(root::text, '', '') INTO problems FROM (',
     '  SELECT coalesce(pg_partition_root(relid), relid) AS root',
     '  FROM pg_stat_xact_user_tables LEFT JOIN (SELECT relid, sum(writes) AS writes FROM undo_tally GROUP BY 1) tally USING (relid)',
-    '  WHERE schemaname !~ ''^pg_temp'' AND n_tup_ins + n_tup_upd + n_tup_del <> coalesce(writes, 0)',
+    '  WHERE schemaname !~ ''^(pg_temp|deedglass_.+_stamps$)'' AND n_tup_ins + n_tup_upd + n_tup_del <> coalesce(writes, 0)',
     '  GROUP BY 1 HAVING sum(n_tup_ins + n_tup_upd + n_tup_del - coalesce(writes, 0)) <> 0) unplanned;',
     'IF problems IS NOT NULL THEN',
     '  RAISE restrict_violation USING MESSAGE = ''a foreign key would change rows that are not part of the undo'', TABLE = problems;',

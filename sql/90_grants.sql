@@ -15,3 +15,6 @@ GRANT EXECUTE ON FUNCTION old_cells, new_cells, operation_name, open_session, cl
   TO deedglass_admin;
 
 GRANT EXECUTE ON FUNCTION seal_stale_sessions TO deedglass_admin, deedglass_cron;
+
+GRANT EXECUTE ON FUNCTION describe_writer TO deedglass_reader, deedglass_admin;
+GRANT EXECUTE ON FUNCTION exclude_other_writers TO deedglass_admin;

@@ -62,6 +62,8 @@ WITH RECURSIVE fence AS MATERIALIZED (
     c.relrowsecurity AND c.relforcerowsecurity AS forces_row_security,
     (SELECT xmin::text FROM pg_type WHERE oid = c.reltype) AS version,
     (SELECT string_agg(xmin::text, ' ' ORDER BY inhseqno) FROM pg_inherits WHERE inhrelid = c.oid) AS attachment,
+    (SELECT xmin::text FROM pg_namespace WHERE oid = c.relnamespace
+       AND (SELECT plugin FROM pg_replication_slots WHERE slot_name = $3) = 'wal2json') AS schema_version,
     r.oid AS published,
     coalesce(to_jsonb(r) ->> 'prqual', to_jsonb(r) ->> 'prattrs') IS NOT NULL AS filtered,
     -- An unpublished partition hides nothing while it is empty. Its size cannot be read under someone's lock.
@@ -93,6 +95,7 @@ WITH RECURSIVE fence AS MATERIALIZED (
               'columns', ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND attnum = ANY (tgattr))
             ) ORDER BY tgname), '[]')
      FROM pg_trigger WHERE tgrelid = c.oid AND tgenabled IN ('O', 'A')
+       AND tgfoid::regproc::text !~ '^deedglass_\w+_stamps\.stamp$' -- An undo lets the stamp trigger fire.
        AND (tgconstraint = 0 OR (SELECT contype FROM pg_constraint WHERE oid = tgconstraint) = 't')) AS triggers,
     (SELECT coalesce(jsonb_agg(jsonb_build_object('name', rulename, 'event', ev_type, 'always', ev_enabled = 'A')
               ORDER BY rulename), '[]')

@@ -46,6 +46,7 @@ export function renderTransaction(transaction: Transaction, c: Colours): string[
   ];
   return [
     `${c.bold(id)}  ${plural(change_count, 'change')} in ${where}  ${c.dim(`${committed_at}  xid ${xid}`)}${excluded ? c.yellow('  [left out]') : ''}`,
+    ...(transaction.writer ? [c.dim(`  Writer: ${printable(transaction.writer)}`)] : []),
     ...[...changes.map((change) => renderChange(change, c)), ...notes.map((note) => c.dim(note))].map(
       (line) => `  ${line}`,
     ),

@@ -10,7 +10,7 @@ export const MAX_IMAGE_BYTES = 450 * 2 ** 20;
 
 export const FRAME_COLUMNS = 'connector_id, first_lsn, last_lsn, last_ordinal, lsns, images';
 export const TX_COLUMNS =
-  'connector_id, lsn, committed_at, xid, changes, kept, truncates, shapes, counts, digest, images_digest';
+  'connector_id, lsn, committed_at, xid, changes, kept, truncates, shapes, counts, digest, images_digest, role, application';
 
 /** Rows on their way to the store. */
 export class Batch {
@@ -55,6 +55,8 @@ export class Batcher implements ChangeSink {
   #keptDigest: string | undefined;
   #truncates = false;
   #sawMessage = false;
+  /** The role and application name of its stamp, one character for each byte. */
+  #writer: string[] | undefined;
 
   /** The end of the last transaction that is worth storing, if it has not been cut into a batch yet. */
   #reached: bigint | undefined;
@@ -63,6 +65,7 @@ export class Batcher implements ChangeSink {
     private readonly connectorId: number,
     private readonly maxImages: number,
     digestKey: Buffer,
+    private readonly isAttributed = false,
   ) {
     this.#images = new ImageBuffer(digestKey);
     this.#digest = new ImageDigest(this.#images);
@@ -81,7 +84,7 @@ export class Batcher implements ChangeSink {
     this.#commit = commit;
     this.#counts.clear();
     this.#changes = this.#kept = 0;
-    this.#keptDigest = undefined;
+    this.#keptDigest = this.#writer = undefined;
     this.#truncates = this.#sawMessage = false;
   }
 
@@ -108,6 +111,11 @@ export class Batcher implements ChangeSink {
   /** A fence is known by its position alone, so all a message does is get that position stored. */
   message(prefix: string): void {
     this.#sawMessage ||= prefix === 'deedglass';
+  }
+
+  stamp({ bytes, starts, lengths }: Cells): void {
+    const text = (column: number) => bytes.subarray(starts[column]).toString('latin1', 0, lengths[column]);
+    this.#writer ??= [text(1), text(2)];
   }
 
   commit(endLsn: bigint): void {
@@ -159,7 +167,8 @@ export class Batcher implements ChangeSink {
 
   #addTransaction({ lsn, time, xid }: Commit): void {
     const shapes = this.#counts.size;
-    const row = this.#batch.transactions.row(11, 64 + shapes * 68);
+    const [role = this.isAttributed ? '' : undefined, application] = this.#writer ?? [];
+    const row = this.#batch.transactions.row(13, (role?.length ?? 0) + (application?.length ?? 0) + 64 + shapes * 68);
     row
       .int4(this.connectorId)
       .big(lsn)
@@ -173,8 +182,10 @@ export class Batcher implements ChangeSink {
     row.array(INT8_TYPE, shapes * 4, shapes * 48);
     for (const counts of this.#counts.values()) for (const count of counts) row.int8(count);
     row.latin1(this.#digest.finish());
-    if (this.#keptDigest === undefined) row.null();
-    else row.latin1(this.#keptDigest);
+    for (const text of [this.#keptDigest, role, application]) {
+      if (text === undefined) row.null();
+      else row.latin1(text);
+    }
     this.#batch.transactionCount++;
     this.#batch.changeCount += this.#changes;
   }

@@ -33,11 +33,15 @@ export interface ChangeSink {
   change(operation: Operation, layout: Layout, before: Cells | undefined, after: Cells | undefined): void;
   /** A transactional logical message. Anyone can send one, so its content proves nothing. */
   message(prefix: string, content: Buffer): void;
+  /** The transaction's row in the stamp table: its xid, its role and its application name. */
+  stamp(row: Cells): void;
   commit(endLsn: bigint): void;
 }
 
 export interface PluginParser {
   /** The options of START_REPLICATION. */
   options: Record<string, string>;
+  /** Set if it needs the server's debug notices. Each is handed over before the message that it belongs to. */
+  notice?: (text: string) => void;
   parse(message: Buffer): void;
 }

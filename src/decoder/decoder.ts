@@ -4,10 +4,8 @@ import { witnessConnection } from '../source/witness.js';
 import type { Connector } from '../store/connectors.js';
 import type { Store } from '../store/store.js';
 import { Batcher } from './batcher.js';
-import type { PluginParser } from './changes.js';
-import type { WatchedTable } from './layouts.js';
 import { parseLsn } from '../source/lsn.js';
-import { PgoutputParser } from './pgoutput.js';
+import { createParser } from './plugins.js';
 import { Transport } from './transport.js';
 import type { Writer } from './writer.js';
 
@@ -42,7 +40,8 @@ export class Decoder {
     private readonly onStored: (awaited: boolean) => void,
   ) {
     const digestKey = Buffer.from(credentials.digestKey(connector.name).read());
-    this.#batcher = new Batcher(connector.id, connector.settings.decoder.max_images_per_tx, digestKey);
+    const { decoder, witness } = connector.settings;
+    this.#batcher = new Batcher(connector.id, decoder.max_images_per_tx, digestKey, witness.attribution !== false);
   }
 
   get pulse(): number {
@@ -84,10 +83,9 @@ export class Decoder {
       await store.value(store.sql`
         SELECT resume_decoder(${connector.id}, ${systemId}, ${timeline}, ${serverLsn}, ${slotLsn})::text`),
     );
-    const tables = await store.sql<WatchedTable[]>`
-      SELECT * FROM watched_table WHERE connector_id = ${connector.id} ORDER BY covered`;
-    const parser: PluginParser = new PgoutputParser(connector.publication, tables, this.#batcher);
+    const parser = await createParser(store, connector, this.#batcher);
     return transport.stream(this.#position, parser.options, {
+      notice: parser.notice,
       message: (payload) => {
         if (this.#failure) throw this.#failure.error;
         parser.parse(payload);

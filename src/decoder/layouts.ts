@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 
-/** A row of the table `watched_table`. */
+/** A row of the table `watched_table`, and the columns of each of its unique indexes. */
 export interface WatchedTable {
   relid: number;
   schema_name: string;
@@ -10,6 +10,8 @@ export interface WatchedTable {
   columns: string[];
   generated: string[];
   sensitive: string[];
+  covered: boolean;
+  uniques: string[][];
 }
 
 /** A row of the table `shape`. */
@@ -20,6 +22,7 @@ export interface Shape {
   columns: string[];
   digested: string[];
   partial: boolean;
+  inexact?: string[];
 }
 
 export const KEEP = 0;
@@ -46,8 +49,12 @@ function columnsToDigest(table: WatchedTable, columns: string[]): string[] {
   return columns.filter((name) => table.sensitive.includes(name) || !table.columns.includes(name));
 }
 
+function shapeId(...facts: unknown[]): string {
+  return hash('sha256', JSON.stringify(facts)).slice(0, 16);
+}
+
 function describeShape(table: WatchedTable, columns: string[], digested: string[], partial: boolean): Shape {
-  const id = hash('sha256', JSON.stringify([table.name, table.root, columns, digested, partial])).slice(0, 16);
+  const id = shapeId(table.name, table.root, columns, digested, partial);
   return { id, table_name: table.name, root: table.root, columns, digested, partial };
 }
 
@@ -61,4 +68,10 @@ export function layOut(table: WatchedTable, announced: string[]): Layout {
     whole: describeShape(table, columns, digested, false),
     partial: describeShape(table, columns, digested, true),
   };
+}
+
+/** For a change that has values in doubt. Its shape is partial, so the session is flagged and its undo refused. */
+export function inexactLayout({ treatments, partial }: Layout, inexact: string[]): Layout {
+  const shape = { ...partial, id: shapeId(partial.id, inexact), inexact };
+  return { treatments, whole: shape, partial: shape };
 }

@@ -1,3 +1,4 @@
+import { STAMP_TABLE } from '../source/stamps.js';
 import {
   Cells,
   type ChangeSink,
@@ -68,10 +69,12 @@ export class PgoutputParser implements PluginParser {
   readonly #layouts = new Map<number, Layout>();
   readonly #before = new Cells();
   readonly #after = new Cells();
+  #stampRelid: number | undefined;
 
   constructor(
     publication: string,
     tables: WatchedTable[],
+    private readonly stampSchema: string | undefined,
     private readonly sink: ChangeSink,
   ) {
     this.options = { proto_version: '1', publication_names: publication, messages: 'true' };
@@ -116,10 +119,17 @@ export class PgoutputParser implements PluginParser {
   #relation(message: Buffer): void {
     const table = this.#tables.get(message.readUInt32BE(1));
     if (table) this.#layouts.set(table.relid, layOut(table, readColumnNames(message)));
+    else if (this.stampSchema && message.indexOf(`${this.stampSchema}\0${STAMP_TABLE}\0`, 5) === 5)
+      this.#stampRelid = message.readUInt32BE(1);
   }
 
   #rowChange(message: Buffer): void {
-    const layout = this.#layouts.get(message.readUInt32BE(1));
+    const relid = message.readUInt32BE(1);
+    if (relid === this.#stampRelid && message[0] === INSERT_MESSAGE) {
+      readCells(message, 6, this.#after);
+      this.sink.stamp(this.#after);
+    }
+    const layout = this.#layouts.get(relid);
     if (!layout) return;
     const firstTuple = message[5];
     const at = firstTuple === NEW_ROW ? 5 : readCells(message, 6, this.#before);

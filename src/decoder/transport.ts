@@ -6,6 +6,7 @@ import { type Connection, explainConnectionError, openClient } from '../config/c
 import { Failure } from '../config/errors.js';
 import { countsAsStandby, PINNED_SETTINGS, STANDBY_PROBLEM } from '../source/witness.js';
 import { formatLsn } from '../source/lsn.js';
+import { NoticeTap } from './notices.js';
 
 const DATA = 'w'.charCodeAt(0);
 const STATUS = 'r'.charCodeAt(0);
@@ -25,6 +26,8 @@ export interface StreamReader {
   message(payload: Buffer): Promise<void> | undefined;
   /** Everything that has arrived so far has been handed over. `caughtUp`: the server has nothing more either. */
   drained(caughtUp: boolean): void;
+  /** Takes the server's debug notices, each in its place among the messages. */
+  notice?: (text: string) => void;
 }
 
 /** A replication connection to one slot. */
@@ -70,13 +73,17 @@ export class Transport {
     const list = Object.entries(options).map(([name, value]) => `"${name}" '${value.replaceAll("'", "''")}'`);
     const command = `START_REPLICATION SLOT ${this.slot} LOGICAL ${formatLsn(from)} (${list.join(', ')})`;
     const settings = { alignOnCopyDataFrame: true, readableObjectMode: true, readableHighWaterMark: 256 };
+    const notices = reader.notice && new NoticeTap(reader.notice);
+    if (notices) await client.query('SET client_min_messages = debug1');
     const stream = (this.#stream = client.query(both(command, settings)));
+    if (notices) this.#socket.on('data', notices.feed);
     // The stream only emits a server's error, and a closed socket reaches the client alone.
     stream.on('error', (error) => stream.destroy(error));
     client.on('end', () => stream.destroy());
     for await (const first of stream) {
       let caughtUp = false;
       for (let frame = first as Buffer | null; frame; frame = stream.read() as Buffer | null) {
+        notices?.nextFrame();
         caughtUp = frame[0] !== DATA;
         if (caughtUp) {
           this.#keepalive(frame);

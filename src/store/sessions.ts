@@ -52,6 +52,11 @@ export interface Transaction {
   counts: Counts;
   change_count: number;
   images_kept: number;
+  /** Null if it has no stamp. The role is proved, the application name self-declared. */
+  role: string | null;
+  application: string | null;
+  /** Both in words, or "unknown". Null if attribution was off. */
+  writer: string | null;
   changes: Change[] | null;
 }
 
