@@ -22,7 +22,8 @@ BEGIN
 END $$;
 
 -- Newest first, from just before the session `before`.
-CREATE OR REPLACE FUNCTION list_sessions(connector_name text, wanted_state text, only_caught boolean, before text, most int)
+CREATE OR REPLACE FUNCTION list_sessions(connector_name text, wanted_state text, only_caught boolean, before text, most int,
+                                         glance boolean DEFAULT false)
 RETURNS SETOF json LANGUAGE plpgsql STABLE SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
   connectors int[] := ARRAY(SELECT id FROM connector WHERE name = connector_name);
@@ -33,7 +34,7 @@ BEGIN
   ELSIF wanted_state NOT IN ('open', 'closing', 'sealed', 'undoing', 'undone') THEN
     PERFORM fail('usage', format('%s is not a state.', to_json(wanted_state)), 'Use open, closing, sealed, undoing or undone.');
   END IF;
-  RETURN QUERY SELECT session_json(page.s) FROM (
+  RETURN QUERY SELECT CASE WHEN glance THEN session_glance(page.s) ELSE session_json(page.s) END FROM (
     SELECT s FROM session s
     WHERE (connector_name IS NULL OR s.connector_id = ANY (connectors)) AND (wanted_state IS NULL OR s.state = wanted_state)
       AND (before_seq IS NULL OR s.seq < before_seq)

@@ -1,4 +1,4 @@
-import type { MiddlewareHandler } from 'hono';
+import type { Context, MiddlewareHandler } from 'hono';
 import { Failure } from '../config/errors.js';
 import { authenticate, keyActor } from '../store/keys.js';
 import type { Store } from '../store/store.js';
@@ -16,11 +16,15 @@ export async function adminActor(store: Store, key: string | undefined): Promise
   );
 }
 
+export function bearerKey(c: Context): string | undefined {
+  return /^Bearer +(.+)$/i.exec(c.req.header('authorization') ?? '')?.[1];
+}
+
 /** With `localAdmin`, a request that brings no key at all acts as this process's user. */
 export function requireAdmin(localAdmin: boolean): MiddlewareHandler<ApiEnv> {
   return async (c, next) => {
     const header = c.req.header('authorization');
-    const key = /^Bearer +(.+)$/i.exec(header ?? '')?.[1];
+    const key = bearerKey(c);
     c.set('actor', localAdmin && header === undefined ? localActor() : await adminActor(c.var.runtime.store, key));
     c.header('cache-control', 'no-store');
     await next();

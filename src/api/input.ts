@@ -15,7 +15,7 @@ export const capBody = bodyLimit({
 });
 
 /** Postgres text cannot hold a NUL, and would say so less clearly. */
-function refuseNul(text: string): string {
+export function refuseNul(text: string): string {
   if (!text.includes('\0')) return text;
   throw new Failure('usage', 'The request holds a NUL character.', 'Remove it.');
 }

@@ -7,15 +7,11 @@ import {
   printable,
   undoSqlCommand,
 } from '../config/wording.js';
-import type { Counts, Session } from '../store/sessions.js';
+import { type Session, totalChanges } from '../store/sessions.js';
 import { type Colours, table } from './terminal.js';
 
 const NAMES_SHOWN = 10;
 const indented = (lines: string[]) => lines.map((line) => `  ${line}`);
-
-export function totalChanges(counts: Counts): number {
-  return Object.values(counts).reduce((sum, table) => sum + table.insert + table.update + table.delete, 0);
-}
 
 function heading(session: Session, c: Colours): string[] {
   const label = session.label === null ? '' : ` "${printable(session.label)}"`;

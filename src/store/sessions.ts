@@ -26,6 +26,8 @@ export interface Session {
   excluded_count: number;
   frames: 'held' | 'expired' | 'purged';
   record: { seq: number; hash: string } | null;
+  /** Only at a glance: it is large and has no seal yet, so its counts and flags were not worked out. */
+  uncounted?: true;
 }
 
 export interface Change {
@@ -66,6 +68,8 @@ export interface SessionFilter {
   caught: boolean;
   before?: string;
   limit: number;
+  /** Allows sessions to come `uncounted`. */
+  glance?: boolean;
 }
 
 export interface TransactionPage {
@@ -100,6 +104,10 @@ export interface Refusal {
   hint: string;
 }
 
+export function totalChanges(counts: Counts): number {
+  return Object.values(counts).reduce((sum, table) => sum + table.insert + table.update + table.delete, 0);
+}
+
 /** Resolves `last` too. */
 export function locateSession(
   store: Store,
@@ -114,8 +122,10 @@ export function readSession(store: Store, wanted: string): Promise<Session> {
 }
 
 export function listSessions(store: Store, filter: SessionFilter): Promise<Session[]> {
-  const { connector = null, state = null, caught, before = null, limit } = filter;
-  return store.values(store.sql`SELECT list_sessions(${connector}, ${state}, ${caught}, ${before}, ${limit})`);
+  const { connector = null, state = null, caught, before = null, limit, glance = false } = filter;
+  return store.values(
+    store.sql`SELECT list_sessions(${connector}, ${state}, ${caught}, ${before}, ${limit}, ${glance})`,
+  );
 }
 
 export function pageTransactions(store: Store, session: string, page: TransactionPage): Promise<Transaction[]> {

@@ -1,9 +1,8 @@
 import type { Command } from 'commander';
 import { printable, undoSqlCommand } from '../../config/wording.js';
-import type { Session } from '../../store/sessions.js';
+import { type Session, totalChanges } from '../../store/sessions.js';
 import { withClient } from '../client.js';
 import { addVerb, type JsonOption, wholeNumber } from '../options.js';
-import { totalChanges } from '../render-session.js';
 import { type Colours, printResult, table, tell } from '../terminal.js';
 
 interface Options extends JsonOption {
