@@ -28,3 +28,16 @@ END $$;
 
 CREATE OR REPLACE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON deedglass.record
 FOR EACH STATEMENT EXECUTE FUNCTION refuse_record_change();
+
+-- Newest first, from just before the record `before`.
+CREATE OR REPLACE FUNCTION list_records(of_session text, of_kind text, before bigint, most int) RETURNS SETOF json
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_custom_plan AS $$
+DECLARE
+  wanted text := CASE WHEN of_session IS NOT NULL THEN (find_session(of_session)).id END;
+BEGIN
+  RETURN QUERY
+  SELECT json_build_object('seq', seq, 'kind', kind, 'at', iso_time(at), 'actor', actor, 'session_id', session_id, 'body', body, 'hash', hash)
+  FROM records
+  WHERE (wanted IS NULL OR session_id = wanted) AND (of_kind IS NULL OR kind = of_kind) AND (before IS NULL OR seq < before)
+  ORDER BY seq DESC LIMIT most;
+END $$;

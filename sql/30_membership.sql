@@ -7,8 +7,8 @@ CROSS JOIN LATERAL (
   SELECT * FROM tx WHERE connector_id = s.connector_id AND lsn >= s.from_lsn AND lsn < s.to_lsn AND action_id IS NULL
 ) t
 LEFT JOIN exclusion e ON e.session_id = s.id AND e.lsn = t.lsn
-WHERE s.sealed_at IS NOT NULL
-   OR (NOT s.opened_by_time OR t.committed_at >= s.opened_at) AND (NOT s.closed_by_time OR t.committed_at <= s.closed_at);
+WHERE s.frames = 'held' AND (s.sealed_at IS NOT NULL
+   OR (NOT s.opened_by_time OR t.committed_at >= s.opened_at) AND (NOT s.closed_by_time OR t.committed_at <= s.closed_at));
 
 CREATE OR REPLACE FUNCTION shape_counts(shapes text[], counts bigint[])
 RETURNS TABLE (shape_id text, inserts bigint, updates bigint, deletes bigint, truncates bigint) LANGUAGE sql IMMUTABLE

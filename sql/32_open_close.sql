@@ -70,6 +70,7 @@ BEGIN
                  'Start "deedglass serve", or open the session with "deedglass observe start".');
   END IF;
   PERFORM require_coverage(c, p);
+  PERFORM require_room(c);
   INSERT INTO session (id, connector_id, label, opened_by, opened_at, opened_by_time, open_probe, from_lsn)
   VALUES (new_session, c.id, check_label(label), actor,
           CASE WHEN fence IS NULL THEN greatest((watched_clock(c.id)).earliest, p.at) ELSE p.at END, fence IS NULL, p.lsn, p.lsn);

@@ -17,7 +17,7 @@ BEGIN
     'note', s.note, 'made_afterwards', s.made_afterwards, 'flags', summary -> 'flags', 'caught', caught_line(summary -> 'caught'),
     'counts', summary -> 'counts', 'findings', summary -> 'findings', 'not_watched', summary -> 'not_watched',
     'transaction_count', coalesce((summary #> '{transactions,count}')::bigint, (SELECT count(*) FROM member WHERE session_id = s.id)),
-    'excluded_count', (SELECT count(*) FROM exclusion WHERE session_id = s.id), 'frames', s.frames,
+    'excluded_count', s.dropped_exclusions + (SELECT count(*) FROM exclusion WHERE session_id = s.id), 'frames', s.frames,
     'record', (SELECT json_build_object('seq', seq, 'hash', encode(hash, 'hex')) FROM deedglass.record WHERE seq = s.record_seq));
 END $$;
 

@@ -3,7 +3,7 @@ SELECT s.id, c.name AS connector, s.label, s.state, s.opened_at, s.closed_at,
        CASE WHEN s.sealed_at IS NULL THEN unsealed_flags(s.id) ELSE s.flags END AS flags,
        caught_line(s.summary -> 'caught') AS caught, s.summary -> 'counts' AS counts,
        (s.summary #> '{transactions,count}')::bigint AS transactions,
-       (SELECT count(*) FROM exclusion WHERE session_id = s.id) AS excluded,
+       s.dropped_exclusions + (SELECT count(*) FROM exclusion WHERE session_id = s.id) AS excluded,
        s.summary -> 'findings' AS findings, s.summary #> '{not_watched,tables}' AS not_watched,
        s.note, s.opened_by, s.closed_by, s.made_afterwards, s.frames, s.record_seq
 FROM session s JOIN connector c ON c.id = s.connector_id;
@@ -59,7 +59,8 @@ CREATE OR REPLACE VIEW health AS
 SELECT c.name AS connector, c.database, c.plugin, c.slot, f.decoder_running, f.faults,
        (SELECT count(*) FROM watched_table w WHERE w.connector_id = c.id AND w.covered AND w.name = w.root) AS watched_tables,
        probe.at AS last_probe_at, greatest(probe.lsn - p.lsn, 0)::bigint AS lag_bytes, probe.retained_wal AS retained_wal_bytes,
-       p.moved_at AS last_stored_at, p.transactions AS transactions_stored, p.changes AS changes_stored, p.bytes AS store_bytes,
+       p.moved_at AS last_stored_at, p.transactions AS transactions_stored, p.changes AS changes_stored,
+       stored_bytes(c.id) AS store_bytes,
        (SELECT count(*) FROM session s WHERE s.connector_id = c.id AND s.state = 'open') AS open_sessions,
        (SELECT count(*) FROM session s WHERE s.connector_id = c.id AND s.state = 'closing') AS closing_sessions
 FROM connector c

@@ -6,7 +6,7 @@ GRANT USAGE ON SCHEMA deedglass TO deedglass_reader, deedglass_admin, deedglass_
 -- No row values. The functions are those that the views call.
 GRANT SELECT ON sessions, session_transactions, undo_plans, records, health TO deedglass_reader, deedglass_admin;
 GRANT EXECUTE ON FUNCTION transaction_id, id_time, base32_digit, shape_counts, counts_json, caught_line, unsealed_flags,
-  undo_outlook, connector_faults
+  undo_outlook, connector_faults, stored_bytes
   TO deedglass_reader, deedglass_admin;
 
 GRANT SELECT ON session_changes TO deedglass_admin;
@@ -14,7 +14,9 @@ GRANT EXECUTE ON FUNCTION old_cells, new_cells, operation_name, open_session, cl
   exclude_transactions, include_transaction, include_transactions, undo_sql
   TO deedglass_admin;
 
-GRANT EXECUTE ON FUNCTION seal_stale_sessions TO deedglass_admin, deedglass_cron;
+GRANT EXECUTE ON FUNCTION verify_record TO deedglass_reader, deedglass_admin;
+GRANT EXECUTE ON FUNCTION purge_session TO deedglass_admin;
+GRANT EXECUTE ON FUNCTION seal_stale_sessions, expire_frames TO deedglass_admin, deedglass_cron;
 
 GRANT EXECUTE ON FUNCTION describe_writer TO deedglass_reader, deedglass_admin;
 GRANT EXECUTE ON FUNCTION exclude_other_writers TO deedglass_admin;

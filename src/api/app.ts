@@ -6,6 +6,7 @@ import type { ApiEnv } from './context.js';
 import { capBody } from './input.js';
 import { connectorRoutes } from './routes/connectors.js';
 import { keyRoutes } from './routes/keys.js';
+import { recordRoutes } from './routes/records.js';
 import { sessionRoutes } from './routes/sessions.js';
 
 /** The one shape of every error response. */
@@ -28,6 +29,7 @@ export function createApi(runtime: Runtime, { localAdmin = false }: ApiOptions =
     .use('/v1/*', requireAdmin(localAdmin), capBody)
     .route('/v1/keys', keyRoutes)
     .route('/v1/observe/sessions', sessionRoutes)
+    .route('/v1/records', recordRoutes)
     .route('/v1/connectors', connectorRoutes)
     .notFound((c) => {
       throw new Failure(

@@ -10,6 +10,8 @@ import { addInit } from './verbs/init.js';
 import { addKeys } from './verbs/keys.js';
 import { addList } from './verbs/list.js';
 import { addMigrate } from './verbs/migrate.js';
+import { addPurge } from './verbs/purge.js';
+import { addRecord } from './verbs/record.js';
 import { addRemove } from './verbs/remove.js';
 import { addRun } from './verbs/run.js';
 import { addServe } from './verbs/serve.js';
@@ -40,7 +42,9 @@ addList(observe);
 addShow(observe);
 addExclude(observe);
 addInclude(observe);
+addPurge(observe);
 
+addRecord(program);
 addServe(program);
 addKeys(program);
 addMigrate(program);

@@ -70,6 +70,12 @@ export function layOut(table: WatchedTable, announced: string[]): Layout {
   };
 }
 
+/** The id that a stored shape should have. */
+export function expectedShapeId({ table_name, root, columns, digested, partial, inexact }: Shape): string {
+  const id = shapeId(table_name, root, columns, digested, partial);
+  return inexact?.length ? shapeId(id, inexact) : id;
+}
+
 /** For a change that has values in doubt. Its shape is partial, so the session is flagged and its undo refused. */
 export function inexactLayout({ treatments, partial }: Layout, inexact: string[]): Layout {
   const shape = { ...partial, id: shapeId(partial.id, inexact), inexact };

@@ -1,6 +1,7 @@
 import { Prober } from '../source/probe.js';
 import { applyConnectorFile, type Connector, listConnectors } from '../store/connectors.js';
 import { Store } from '../store/store.js';
+import { signOrWarn } from './housekeeping.js';
 import type { Recorder } from './recorder.js';
 
 /** What one process has open: the store, and a prober and a recorder for each connector that it has needed. */
@@ -14,12 +15,12 @@ export class Runtime {
     readonly isDaemon = false,
   ) {}
 
-  /** Opens the store for `work`, and closes everything afterwards. */
+  /** Opens the store for `work`, then signs the record's head and closes everything. */
   static async use<T>(work: (runtime: Runtime) => Promise<T>): Promise<T> {
     const runtime = new Runtime(new Store());
     try {
       await runtime.store.requireCurrent();
-      return await work(runtime);
+      return await work(runtime).finally(() => signOrWarn(runtime.store));
     } catch (error) {
       throw runtime.store.explain(error);
     } finally {

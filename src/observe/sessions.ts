@@ -1,6 +1,7 @@
 import { credentials } from '../config/credentials.js';
 import { type Connector, connectorById, findConnector } from '../store/connectors.js';
 import { locateSession, readSession, type Session } from '../store/sessions.js';
+import { keepUpWithExpiry } from './housekeeping.js';
 import type { Runtime } from './runtime.js';
 
 /** How long a decoder may get nowhere before a command stops waiting for it. */
@@ -37,6 +38,7 @@ export async function openSession(
   request: { connector?: string; label?: string | null },
 ): Promise<Session> {
   const { store } = runtime;
+  const startedAt = Date.now();
   const connector = await findConnector(store, request.connector);
   const prober = runtime.prober(connector);
   await store.sql`SELECT require_observing(c) FROM connector c WHERE id = ${connector.id}`;
@@ -50,6 +52,7 @@ export async function openSession(
     stopOnFailure: true,
   });
   if (failure) throw failure as Error;
+  await keepUpWithExpiry(runtime, startedAt);
   const fence = await prober.probe();
   const id = await store.value<string>(
     store.sql`SELECT start_session(${connector.name}, ${request.label ?? null}, ${actor}, ${fence})`,
@@ -67,6 +70,7 @@ async function settle({ store }: Runtime, connector: Connector, session: string 
 /** Closes the session and waits for its seal. With a decoder that gets nowhere, it comes back still closing. */
 export async function closeSession(runtime: Runtime, actor: string, wanted: string): Promise<Session> {
   const { store } = runtime;
+  const startedAt = Date.now();
   const { id, connector_id, state } = await locateSession(store, wanted);
   const connector = await connectorById(store, connector_id);
   if (connector.removed_at) return readSession(store, id);
@@ -77,6 +81,7 @@ export async function closeSession(runtime: Runtime, actor: string, wanted: stri
   const isDone = async () => !(await settle(runtime, connector, id));
   await waitForDecoder(runtime, connector, { isDone, patienceMs: PATIENCE_MS, stopOnFailure: false });
   await store.sql`SELECT settle_sessions(${connector.id})`;
+  await keepUpWithExpiry(runtime, startedAt);
   return readSession(store, id);
 }
 

@@ -1,5 +1,6 @@
 import { Hono } from 'hono';
 import { closeSession, openSession, probeBeforePlanning, resumeSessions } from '../../observe/sessions.js';
+import { purgeSession } from '../../store/records.js';
 import {
   chooseTransactions,
   listSessions,
@@ -86,6 +87,8 @@ export const sessionRoutes = new Hono<ApiEnv>()
     const { transactions } = await readBody(c, (z) => z.strictObject({ transactions: z.array(z.string()).min(1) }));
     return c.json(await chooseTransactions(c.var.runtime.store, pathId(c), c.var.actor, 'include', transactions));
   })
+
+  .post('/:id/purge', async (c) => c.json(await purgeSession(c.var.runtime.store, pathId(c), c.var.actor)))
 
   .get('/:id/undo.sql', async (c) => {
     const options = queryUndoOptions(c);

@@ -1,0 +1,104 @@
+CREATE OR REPLACE FUNCTION short_digest(facts text) RETURNS text LANGUAGE sql STABLE
+RETURN left(encode(sha256(convert_to(facts, 'UTF8')), 'hex'), 16);
+
+-- A shape's id, as the decoder makes it.
+CREATE OR REPLACE FUNCTION shape_digest(s shape) RETURNS text LANGUAGE sql STABLE AS $$
+  SELECT CASE WHEN s.inexact <> '{}' THEN short_digest(format('["%s",%s]', exact, to_json(s.inexact))) ELSE exact END
+  FROM short_digest(
+    format('[%s,%s,%s,%s,%s]', to_json(s.table_name), to_json(s.root), to_json(s.columns), to_json(s.digested), to_json(s.partial))) AS exact
+$$;
+
+-- The digest of each transaction's images in a range, holding one frame and one block at a time.
+CREATE OR REPLACE FUNCTION recompute_digests(id int, from_lsn pg_lsn, to_lsn pg_lsn) RETURNS TABLE (lsn pg_lsn, digest bytea)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  f record;
+  piece record;
+  total bigint := 0;
+  block bigint;
+  pending bytea;
+BEGIN
+  FOR f IN SELECT lsns, images FROM frames_between(id, from_lsn, to_lsn) ORDER BY last_lsn, last_ordinal LOOP
+    FOR piece IN
+      SELECT placed.lsn, placed.start >> 20 AS block, string_agg(bytes, '' ORDER BY place) AS bytes
+      FROM (
+        SELECT i.lsn, place, bytes, sum(length(bytes)) OVER (PARTITION BY i.lsn ORDER BY place) - length(bytes)
+                 + CASE WHEN i.lsn = recompute_digests.lsn THEN total ELSE 0 END AS start
+        FROM unnest(f.lsns, f.images) WITH ORDINALITY AS i (lsn, image, place),
+             LATERAL (SELECT int4send(octet_length(image)) || convert_to(image, 'UTF8')) AS framed (bytes)
+        WHERE i.lsn >= from_lsn AND i.lsn < to_lsn
+      ) placed GROUP BY 1, 2 ORDER BY 1, 2
+    LOOP
+      IF piece.lsn IS DISTINCT FROM lsn OR piece.block <> block THEN
+        digest := chain_hash(digest, pending);
+        pending := '';
+        block := piece.block;
+      END IF;
+      IF piece.lsn IS DISTINCT FROM lsn THEN
+        IF lsn IS NOT NULL THEN
+          RETURN NEXT;
+        END IF;
+        lsn := piece.lsn;
+        digest := '';
+        total := 0;
+      END IF;
+      pending := pending || piece.bytes;
+      total := total + length(piece.bytes);
+    END LOOP;
+  END LOOP;
+  digest := chain_hash(digest, pending);
+  IF lsn IS NOT NULL THEN
+    RETURN NEXT;
+  END IF;
+END $$;
+
+-- The session's transactions whose images do not have the digest that is stored for them.
+CREATE OR REPLACE FUNCTION altered_transactions(s session) RETURNS SETOF pg_lsn LANGUAGE sql STABLE AS $$
+  SELECT m.lsn FROM member m LEFT JOIN recompute_digests(s.connector_id, s.from_lsn, s.to_lsn) r USING (lsn)
+  WHERE m.session_id = s.id AND coalesce(r.digest, '') <> coalesce(m.images_digest, m.digest)
+$$;
+
+-- Those whose counts disagree with their images. Past the image cap, the counts can only be no smaller.
+CREATE OR REPLACE FUNCTION miscounted_transactions(s session) RETURNS SETOF pg_lsn LANGUAGE sql STABLE AS $$
+  SELECT m.lsn FROM member m JOIN (
+    SELECT lsn, sum(counted) AS counted, sum(seen) AS seen, bool_or(seen > counted) AS undercounted,
+           bool_or(operation = 'T' AND counted > 0) AS truncates
+    FROM (
+      SELECT lsn, operation, sum(counted) AS counted, sum(seen) AS seen FROM (
+        SELECT lsn, shape_id, substr(image, 2, 1) AS operation, 0 AS counted, 1 AS seen
+        FROM images_between(s.connector_id, s.from_lsn, s.to_lsn)
+        UNION ALL
+        SELECT lsn, shapes[(place + 3) / 4], substr('IUDT', (place::int - 1) % 4 + 1, 1), counted, 0
+        FROM member, unnest(counts) WITH ORDINALITY AS c (counted, place) WHERE session_id = s.id AND counted <> 0
+      ) sides GROUP BY lsn, shape_id, operation
+    ) operations GROUP BY lsn
+  ) t USING (lsn)
+  WHERE m.session_id = s.id AND (t.undercounted OR (t.counted, t.seen, t.truncates) IS DISTINCT FROM (m.changes, m.kept, m.truncates))
+$$;
+
+-- What is wrong with the frames, transactions and exclusions of a session that should hold them all.
+CREATE OR REPLACE FUNCTION frame_problems(s session, seal jsonb, left_out jsonb) RETURNS SETOF text
+LANGUAGE sql STABLE SET jit = off AS $$
+  SELECT 'its transactions are not the ones that were sealed' FROM list_transactions(s.id, false) t
+  WHERE (t.listed, t.changes_digest) IS DISTINCT FROM (seal -> 'transactions', seal ->> 'changes_digest')
+  UNION ALL
+  SELECT 'the transactions left out are not those that the record names' FROM list_transactions(s.id, true) t
+  WHERE t.listed IS DISTINCT FROM left_out OR (SELECT count(*) FROM exclusion WHERE session_id = s.id) <> (left_out -> 'count')::bigint
+  UNION ALL
+  SELECT 'its counts are not the ones that were sealed' WHERE seal -> 'counts' IS DISTINCT FROM (
+    SELECT coalesce(jsonb_object_agg(root, counts), '{}') FROM (
+      SELECT (shape).root, counts_json(sum(inserts), sum(updates), sum(deletes), sum(truncates)) AS counts
+      FROM session_shapes(s.id, true) GROUP BY 1) tables)
+  UNION ALL
+  SELECT format('the table shape %s does not match its id', (shape).id) FROM session_shapes(s.id, true) WHERE shape_digest(shape) <> (shape).id
+  UNION ALL
+  SELECT 'a frame''s bounds do not match its contents' WHERE EXISTS (
+    SELECT FROM frames_between(s.connector_id, s.from_lsn, s.to_lsn)
+    WHERE (first_lsn, last_lsn) IS DISTINCT FROM (lsns[1], lsns[cardinality(lsns)]))
+  UNION ALL
+  SELECT format('the %s of %s transaction(s) were changed or removed, first of %s', what, total, transaction_id(t.committed_at, t.lsn))
+  FROM (
+    SELECT 'row images', count(*), min(lsn) FROM altered_transactions(s) AS lsn
+    UNION ALL SELECT 'counts', count(*), min(lsn) FROM miscounted_transactions(s) AS lsn
+  ) AS bad (what, total, lsn) JOIN tx t ON t.connector_id = s.connector_id AND t.lsn = bad.lsn
+$$;
