@@ -1,4 +1,5 @@
--- An undo's options: {"max_rows": N, "tables": ["public.orders"]}. Each may be left out.
+-- An undo's options: {"max_rows": N, "tables": ["public.orders"], "skip_conflicts": true}. Each may be left out.
+-- With "check": true the script is a query that lists the conflicts and writes nothing.
 CREATE OR REPLACE FUNCTION is_chosen(options jsonb, table_name text) RETURNS boolean LANGUAGE sql IMMUTABLE
 RETURN table_name IS NULL OR coalesce(nullif(options -> 'tables', 'null') ? table_name, true);
 
@@ -52,7 +53,7 @@ CREATE OR REPLACE FUNCTION refusal_next_step(reason text, s session) RETURNS tex
     WHEN 'image_cap' THEN 'Exclude that transaction to undo the rest; raise decoder.max_images_per_tx for later sessions.'
     WHEN 'truncate' THEN 'Exclude that transaction to undo the rest, and restore the table from a backup.'
     WHEN 'sensitive' THEN 'Exclude the transactions that changed those rows, and restore the values from a backup.'
-    WHEN 'conflict' THEN 'Include the other writer''s transaction, or exclude the ones that changed these rows.'
+    WHEN 'conflict' THEN 'Include the other writer''s transaction, or leave these rows as they are with --skip-conflicts.'
     ELSE 'Undo the other tables with --table, and restore this one from a backup.'
   END
 $$;

@@ -2,10 +2,12 @@
 --   plan_catalog  each table at the open, at the close and at the newest probe
 --   plan_target   the tables to write          plan_shape    how each shape's images map onto one of them
 --   plan_row      the rows to write            plan_refusal  the reasons against
-CREATE OR REPLACE FUNCTION create_plan_tables() RETURNS void LANGUAGE plpgsql SET client_min_messages = warning AS $$
+--   plan_conflict the conflicts that the log alone shows
+CREATE OR REPLACE FUNCTION create_plan_tables(options jsonb) RETURNS void LANGUAGE plpgsql SET client_min_messages = warning AS $$
 BEGIN
   DROP TABLE IF EXISTS pg_temp.plan_catalog, pg_temp.plan_target, pg_temp.plan_shape, pg_temp.plan_row, pg_temp.plan_refusal,
-    pg_temp.plan_busy, pg_temp.plan_knot, pg_temp.plan_step, pg_temp.plan_event, pg_temp.plan_link, pg_temp.plan_switch;
+    pg_temp.plan_busy, pg_temp.plan_knot, pg_temp.plan_step, pg_temp.plan_event, pg_temp.plan_link, pg_temp.plan_switch,
+    pg_temp.plan_mode, pg_temp.plan_conflict, pg_temp.plan_copy, pg_temp.plan_need;
   CREATE TEMP TABLE plan_catalog (relid oid PRIMARY KEY, opened catalog_table, closed catalog_table, current catalog_table) ON COMMIT DROP;
   CREATE TEMP TABLE plan_target OF undo_target (id PRIMARY KEY) ON COMMIT DROP;
   CREATE TEMP TABLE plan_shape (id text COLLATE "C", target int, width int, places int[], key int[]) ON COMMIT DROP;
@@ -15,7 +17,14 @@ BEGIN
     back text[], now text[], checked int[], written int[]
   ) ON COMMIT DROP;
   CREATE TEMP TABLE plan_refusal (reason text, table_name text, detail text) ON COMMIT DROP;
+  CREATE TEMP TABLE plan_conflict (n bigint, table_name text, key text, problem text) ON COMMIT DROP;
+  CREATE TEMP TABLE plan_mode ON COMMIT DROP AS
+  SELECT CASE WHEN options @> '{"check": true}' THEN 'check' WHEN options @> '{"skip_conflicts": true}' THEN 'skip' ELSE 'stop' END AS on_conflict;
 END $$;
+
+CREATE OR REPLACE FUNCTION skips_conflicts() RETURNS boolean LANGUAGE sql STABLE AS $$
+  SELECT on_conflict = 'skip' FROM plan_mode
+$$;
 
 CREATE OR REPLACE FUNCTION probe_at(s session, fence pg_lsn) RETURNS probe LANGUAGE sql STABLE AS $$
   SELECT * FROM probe WHERE connector_id = s.connector_id AND lsn = fence
@@ -134,6 +143,9 @@ CREATE OR REPLACE FUNCTION refuse_later_ddl() RETURNS void LANGUAGE sql AS $$
     WHEN t.inserts > 0 AND EXISTS (
       SELECT FROM unnest(t.leaves) AS leaf JOIN plan_catalog l ON l.relid = leaf WHERE was_rewritten(l.closed, l.current))
       THEN 'it was rewritten'
+    WHEN NOT (c.current).types::jsonb @> (c.closed).types::jsonb AND EXISTS (
+      SELECT FROM unnest(CASE WHEN t.inserts > 0 THEN t.types ELSE pick(t.types, t.written) END) AS type WHERE type LIKE '%.%')
+      THEN 'a type that it uses had a label or an attribute changed'
     WHEN may_rewrite(t) AND has_new_columns(t) THEN 'it gained a column'
     ELSE (
       SELECT format('column %I was dropped, renamed or retyped', min(name)) FROM (

@@ -46,15 +46,21 @@ BEGIN
   IF NOT EXISTS (SELECT FROM plan_target WHERE key IS NULL) THEN
     RETURN;
   END IF;
+  -- Each copy that one change made is matched with one that another took away. Those left over are the plan.
+  CREATE TEMP TABLE plan_copy (target int, image text, made_by bigint, taken_by bigint) ON COMMIT DROP;
   WITH changes AS (
-    DELETE FROM plan_row WHERE target IN (SELECT id FROM plan_target WHERE key IS NULL) RETURNING n, target, back, now
-  ), net AS (
-    SELECT target, image, min(n) AS n, sum(copies) AS copies
-    FROM changes, LATERAL (VALUES (back, 1), (now, -1)) AS side (image, copies) WHERE image IS NOT NULL GROUP BY target, image
+    DELETE FROM plan_row WHERE target IN (SELECT id FROM plan_target WHERE key IS NULL)
+    RETURNING n, target, back::text COLLATE "C", now::text COLLATE "C"
   )
-  INSERT INTO plan_row (n, target, action, back, now)
-  SELECT n, target, CASE WHEN copies > 0 THEN 'i' ELSE 'd' END::"char", CASE WHEN copies > 0 THEN image END, CASE WHEN copies < 0 THEN image END
-  FROM net, generate_series(1, abs(copies));
+  INSERT INTO plan_copy SELECT target, image, made.n, taken.n
+  FROM (SELECT n, target, now AS image, row_number() OVER (PARTITION BY target, now ORDER BY n) AS copy FROM changes WHERE now IS NOT NULL) made
+  FULL JOIN (SELECT n, target, back AS image, row_number() OVER (PARTITION BY target, back ORDER BY n) AS copy FROM changes WHERE back IS NOT NULL) taken
+  USING (target, image, copy);
+  INSERT INTO plan_row (n, target, action, now) SELECT made_by, target, 'd', image::text[] FROM plan_copy WHERE taken_by IS NULL;
+  INSERT INTO plan_row (n, target, action, back) SELECT taken_by, target, 'i', image::text[] FROM plan_copy WHERE made_by IS NULL;
+  IF skips_conflicts() THEN
+    PERFORM join_keyless_halves();
+  END IF;
 END $$;
 
 -- A digest cannot be written back, and cannot be compared with the live row.
@@ -82,8 +88,8 @@ BEGIN
     new_cells(i.image::text[], shape.width) AS cells
     WHERE i.lsn IN (SELECT lsn FROM others) AND cells IS NOT NULL
   )
-  INSERT INTO plan_refusal
-  SELECT 'conflict', t.name, describe_key(t, r.now) || ' holds a digested value, and a writer that is left out may have changed it'
+  INSERT INTO plan_conflict
+  SELECT r.n, t.name, describe_key(t, r.now), 'it holds a digested value, and a writer that is left out may have changed it'
   FROM plan_target t JOIN plan_row r ON r.target = t.id AND r.action = 'd'
   WHERE t.digested <> '{}' AND (
     t.id IN (SELECT shape.target FROM others JOIN plan_shape shape ON shape.id = ANY (others.shapes) WHERE capped)

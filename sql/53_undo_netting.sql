@@ -50,7 +50,7 @@ END $$;
 CREATE OR REPLACE FUNCTION trace_stays() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
   CREATE TEMP TABLE plan_event ON COMMIT DROP AS
-  SELECT target, n, kind, (kind = 'arrives') <> (previous = 'leaves') AS is_broken, is_link,
+  SELECT target, key, n, kind, (kind = 'arrives') <> (previous = 'leaves') AS is_broken, is_link,
          count(*) FILTER (WHERE kind = 'arrives' OR previous IS NULL OR previous = 'leaves') OVER (ORDER BY target, key, n) AS stay
   FROM (
     SELECT *, lag(kind) OVER (PARTITION BY target, key ORDER BY n) AS previous FROM (
@@ -67,11 +67,6 @@ BEGIN
   FROM plan_event later JOIN plan_event earlier USING (n) WHERE later.is_link AND NOT earlier.is_link;
   CREATE INDEX ON plan_link (earlier);
   ANALYZE plan_link;
-
-  INSERT INTO plan_refusal
-  SELECT 'conflict', t.name, describe_key(t, CASE e.kind WHEN 'arrives' THEN k.now ELSE k.back END)
-    || ' was taken or given up by a writer that is left out'
-  FROM plan_event e JOIN plan_knot k USING (n) JOIN plan_target t ON t.id = k.target WHERE e.is_broken;
 END $$;
 
 -- Nets the changes of each row into one plan row. A row that is deleted and one that returns under the same
@@ -93,27 +88,36 @@ BEGIN
            walk_backwards(k.back, k.now, k.written, t.digested ORDER BY k.n DESC) AS walk
     FROM plan_knot k JOIN plan_event e ON e.n = k.n AND NOT e.is_link LEFT JOIN lives USING (stay)
     JOIN plan_target t ON t.id = k.target GROUP BY 1, 2
-  ), clashes AS (
-    INSERT INTO plan_refusal
-    SELECT 'conflict', t.name, format('%s, column %I was changed in between by a writer that is left out',
-      describe_key(t, coalesce(k.now, k.back)), t.columns[(walk).clash])
-    FROM walked w JOIN plan_knot k USING (n) JOIN plan_target t ON t.id = w.target WHERE (walk).clash IS NOT NULL
   ), replayable AS (
     INSERT INTO plan_step SELECT e.n FROM plan_event e JOIN walked w ON w.life = e.stay AND w.stayed
   ), netted AS MATERIALIZED (
     SELECT w.target, w.n, w.lsn, (walk).back, (walk).now, array_positions((walk).checked, true) AS checked,
-           key_of((walk).back, t.key) AS back_key, key_of((walk).now, t.key) AS now_key
+           key_of((walk).back, t.key) AS back_key, key_of((walk).now, t.key) AS now_key, (walk).clash
     FROM walked w JOIN plan_target t ON t.id = w.target
   ), paired AS (
-    SELECT * FROM netted WHERE back IS NOT NULL AND now IS NOT NULL
+    SELECT * FROM netted WHERE (back IS NULL) = (now IS NULL)
     UNION ALL
     SELECT coalesce(d.target, i.target), greatest(d.n, i.n), greatest(d.lsn, i.lsn), i.back, d.now,
-           CASE WHEN d.target = i.target THEN d.checked END, i.back_key, d.now_key
+           CASE WHEN d.target = i.target THEN d.checked END, i.back_key, d.now_key, coalesce(d.clash, i.clash)
     FROM (SELECT * FROM netted WHERE back IS NULL AND now IS NOT NULL) d
     FULL JOIN (SELECT * FROM netted WHERE now IS NULL AND back IS NOT NULL) i ON i.target = d.target AND i.back_key = d.now_key
+  ), clashes AS (
+    INSERT INTO plan_conflict
+    SELECT n, t.name, describe_key(t, coalesce(k.now, k.back)),
+           format('column %I was changed in between by a writer that is left out', t.columns[clash])
+    FROM paired JOIN plan_knot k USING (n) JOIN plan_target t ON t.id = k.target WHERE clash IS NOT NULL
   )
   INSERT INTO plan_row
   SELECT n, lsn, target, CASE WHEN back IS NULL THEN 'd' WHEN now IS NULL THEN 'i' ELSE 'u' END::"char", back_key, now_key, back, now, checked,
          CASE WHEN checked IS NOT NULL THEN ARRAY(SELECT place FROM unnest(checked) AS place WHERE back[place] IS DISTINCT FROM now[place]) END
-  FROM paired;
+  FROM paired WHERE coalesce(back, now) IS NOT NULL;
+
+  IF EXISTS (SELECT FROM plan_event WHERE is_broken) THEN
+    INSERT INTO plan_conflict
+    SELECT DISTINCT r.n, t.name, describe_key(t, CASE e.kind WHEN 'arrives' THEN k.now ELSE k.back END),
+           'the key was taken or given up by a writer that is left out'
+    FROM plan_event e JOIN plan_knot k USING (n) JOIN plan_target t ON t.id = k.target
+    JOIN (SELECT n, target, unnest(ARRAY[back_key, now_key]) AS key FROM plan_row) r ON (r.target, r.key) = (e.target, e.key)
+    WHERE e.is_broken;
+  END IF;
 END $$;

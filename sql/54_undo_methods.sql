@@ -11,14 +11,21 @@ RETURNS TABLE (name text, child oid, child_name text, child_is_partitioned boole
   WHERE c.relid = ANY (t.leaves || (t.current).relid || (t.current).root) AND NOT f.inherited
 $$;
 
+CREATE OR REPLACE FUNCTION referring_columns(pairs jsonb) RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
+  SELECT ARRAY(SELECT pair ->> 'child' FROM jsonb_array_elements(pairs) AS pair)
+$$;
+
+-- A type's own equality (citext, numeric, char) can be wider than its text's.
+CREATE OR REPLACE FUNCTION loosely(content text) RETURNS text LANGUAGE sql IMMUTABLE
+RETURN lower(CASE WHEN strpos(content, '.') > 0 THEN rtrim(rtrim(content, '0'), '. ') ELSE rtrim(content) END);
+
 -- Whether the undo gives one row the values, in these columns, that another row holds now.
 CREATE OR REPLACE FUNCTION values_change_hands(t undo_target, places int[], among "char"[]) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
   RETURN EXISTS (
     SELECT FROM plan_row r, LATERAL (VALUES (r.back, true), (r.now, false)) AS side (cells, is_wanted)
     WHERE r.target = t.id AND r.action = ANY (among) AND cells IS NOT NULL
-    -- Loosely compared, because a type's own equality (citext, numeric) can be wider than its text.
-    GROUP BY lower(rtrim(key_of(cells, places), '0. '))
+    GROUP BY loosely(key_of(cells, places))
     HAVING bool_or(is_wanted) AND NOT bool_and(is_wanted) AND min(r.n) <> max(r.n) AND count(key_of(cells, places)) > 0);
 END $$;
 
@@ -55,7 +62,8 @@ DECLARE
       WHEN array_position(referenced, NULL) IS NOT NULL THEN t.deletes + t.updates > 0
       WHEN NOT (referenced && t.written OR (t.deletes > 0 AND t.inserts > 0)) THEN false
       WHEN t.key IS NULL THEN true
-      WHEN referenced @> t.key AND referenced <@ t.key THEN false
+      -- Netting has already paired the keys that are equal as text.
+      WHEN referenced @> t.key AND referenced <@ t.key AND pick(t.types, t.key) <@ '{smallint,integer,bigint,uuid}' THEN false
       ELSE values_change_hands(t, referenced, '{d,u,i}') END);
 BEGIN
   t.contested := contested_columns(t);

@@ -19,7 +19,7 @@ BEGIN
     UNION
     -- A foreign key's action runs a statement on its table even when it finds no row there.
     SELECT f.child, CASE WHEN is_delete THEN 8 ELSE 16 END, CASE WHEN is_delete THEN '4' ELSE '2' END,
-           CASE WHEN NOT is_delete THEN ARRAY(SELECT pair ->> 'child' FROM jsonb_array_elements(f.pairs) AS pair) END
+           CASE WHEN NOT is_delete THEN referring_columns(f.pairs) END
     FROM plan_target t, inbound_keys(t) f, target_events(t) e, LATERAL (SELECT e.event = 'delete' AND f.on_delete = 'c') AS d (is_delete)
     WHERE CASE e.event WHEN 'delete' THEN f.on_delete IN ('c', 'n', 'd')
                        WHEN 'update' THEN f.on_update IN ('c', 'n', 'd') AND pick(t.columns, f.referenced) && e.columns END

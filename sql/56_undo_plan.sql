@@ -11,7 +11,7 @@ BEGIN
     PERFORM fail('not_found', format('Session %s changed no table %s.', s.id, unknown),
                  format('Run "deedglass observe show %s" to see its tables.', s.id));
   END IF;
-  PERFORM create_plan_tables();
+  PERFORM create_plan_tables(options);
   INSERT INTO plan_refusal SELECT * FROM undo_refusals(s, options);
   -- The rows may hold further reasons, but a session far past its limit is refused without reading them.
   IF EXISTS (
@@ -31,6 +31,11 @@ BEGIN
   PERFORM plan_methods();
   PERFORM refuse_later_ddl();
   PERFORM plan_switches();
+  IF skips_conflicts() THEN
+    PERFORM plan_needs();
+  END IF;
+  INSERT INTO plan_refusal
+  SELECT DISTINCT 'conflict', table_name, key || ': ' || problem FROM plan_conflict, plan_mode WHERE on_conflict = 'stop';
   RETURN refusal_message(s);
 END $$;
 
@@ -42,15 +47,29 @@ CREATE OR REPLACE FUNCTION undo_footprint() RETURNS jsonb LANGUAGE sql AS $$
   FROM plan_target
 $$;
 
-CREATE OR REPLACE FUNCTION undo_sql(session text, max_rows bigint DEFAULT NULL, tables text[] DEFAULT NULL) RETURNS SETOF text
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = deedglass, pg_temp AS $$
+CREATE OR REPLACE FUNCTION plan_undo_or_fail(wanted text, options jsonb) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-  refusal jsonb := plan_undo(session, jsonb_build_object('max_rows', max_rows, 'tables', tables));
+  refusal jsonb := plan_undo(wanted, options);
 BEGIN
   IF refusal IS NOT NULL THEN
     PERFORM fail(refusal #>> '{reasons,0}', refusal ->> 'message', refusal ->> 'hint');
   END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION undo_sql(session text, max_rows bigint DEFAULT NULL, tables text[] DEFAULT NULL, skip_conflicts boolean DEFAULT false)
+RETURNS SETOF text LANGUAGE plpgsql SECURITY DEFINER SET search_path = deedglass, pg_temp AS $$
+BEGIN
+  PERFORM plan_undo_or_fail(session, jsonb_build_object('max_rows', max_rows, 'tables', tables, 'skip_conflicts', skip_conflicts));
   RETURN QUERY SELECT piece FROM undo_script(session);
 END $$;
 COMMENT ON FUNCTION undo_sql IS
   'The SQL script that undoes a session, in pieces of about 256 KB, in order. Print it with psql -At. Raises if the undo is refused.';
+
+CREATE OR REPLACE FUNCTION check_sql(session text, max_rows bigint DEFAULT NULL, tables text[] DEFAULT NULL)
+RETURNS SETOF text LANGUAGE plpgsql SECURITY DEFINER SET search_path = deedglass, pg_temp AS $$
+BEGIN
+  PERFORM plan_undo_or_fail(session, jsonb_build_object('max_rows', max_rows, 'tables', tables, 'check', true));
+  RETURN QUERY SELECT piece FROM undo_script(session);
+END $$;
+COMMENT ON FUNCTION check_sql IS
+  'A read-only query for the watched database that lists the conflicts a session''s undo would meet, in pieces, in order.';

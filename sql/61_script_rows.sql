@@ -13,6 +13,8 @@ LANGUAGE sql STABLE AS $$
       ELSE t.key || without(t.contested, t.key) END) WITH ORDINALITY AS p (place, n)
   )
   SELECT name, type, value_sql FROM (
+    SELECT -2, 'n', 'bigint', 'n::text' WHERE action <> 'r' AND skips_conflicts()
+    UNION ALL
     SELECT -1, 'step', 'bigint', 'n::text' WHERE action = 'r'
     UNION ALL
     SELECT 0, 'changed', 'text[]', format('array_remove(ARRAY[%s], NULL)::text',
@@ -38,29 +40,38 @@ CREATE OR REPLACE FUNCTION stage_lines_sql(t undo_target, action "char") RETURNS
   FROM stage_columns(t, action)
 $$;
 
--- A staging table and its rows, as statements of about 256 KB.
-CREATE OR REPLACE FUNCTION stage_rows(t undo_target, action "char") RETURNS SETOF text LANGUAGE plpgsql AS $$
+-- Joins the lines that a query gives into pieces of about 256 KB.
+CREATE OR REPLACE FUNCTION values_lists(lines_sql text) RETURNS SETOF text LANGUAGE plpgsql AS $$
 DECLARE
-  opening text := format(E'INSERT INTO %s VALUES\n', stage_name(t, action));
   pending text[] := '{}';
   pending_bytes bigint := 0;
   line text;
 BEGIN
-  RETURN NEXT format(E'\nCREATE TEMP TABLE %s (%s) ON COMMIT DROP;', stage_name(t, action),
-    (SELECT string_agg(name || ' ' || type, ', ') FROM stage_columns(t, action)));
-  FOR line IN EXECUTE stage_lines_sql(t, action) LOOP
+  FOR line IN EXECUTE lines_sql LOOP
     pending := pending || line;
     pending_bytes := pending_bytes + octet_length(line);
     IF pending_bytes > 262144 THEN
-      RETURN NEXT opening || array_to_string(pending, E',\n') || ';';
+      RETURN NEXT array_to_string(pending, E',\n');
       pending := '{}';
       pending_bytes := 0;
     END IF;
   END LOOP;
   IF pending_bytes > 0 THEN
-    RETURN NEXT opening || array_to_string(pending, E',\n') || ';';
+    RETURN NEXT array_to_string(pending, E',\n');
   END IF;
 END $$;
+
+CREATE OR REPLACE FUNCTION filled_table(name text, columns text, lines_sql text) RETURNS SETOF text LANGUAGE sql AS $$
+  SELECT format(E'\nCREATE TEMP TABLE %s (%s) ON COMMIT DROP;', name, columns)
+  UNION ALL
+  SELECT format(E'INSERT INTO %s VALUES\n%s;', name, list) FROM values_lists(lines_sql) AS list
+$$;
+
+-- When conflicts are skipped, the usual name is that of a view of the rows in hand.
+CREATE OR REPLACE FUNCTION stage_rows(t undo_target, action "char") RETURNS SETOF text LANGUAGE sql AS $$
+  SELECT * FROM filled_table(CASE WHEN skips_conflicts() THEN 'all_' ELSE '' END || stage_name(t, action),
+    (SELECT string_agg(name || ' ' || type, ', ') FROM stage_columns(t, action)), stage_lines_sql(t, action))
+$$;
 
 -- The staging tables of the plan, in the order of the script.
 CREATE OR REPLACE FUNCTION plan_stages() RETURNS TABLE (t undo_target, action "char", rows bigint) LANGUAGE sql AS $$

@@ -1,12 +1,10 @@
 -- Each conflict query gives (table, key, problem) for the staged rows; the problem is null for a row that is fine.
 
-CREATE OR REPLACE FUNCTION key_label(t undo_target, side text) RETURNS text LANGUAGE sql STABLE AS $$
-  SELECT CASE WHEN t.key IS NULL THEN '''a row''' ELSE format('%s || ROW(%s)',
-    literal(format('key (%s)=', each_column(t, t.key, '%1$s'))), each_column(t, t.key, CASE side WHEN 'now' THEN 's.%2$s' ELSE 's.%3$s' END)) END
-$$;
-
-CREATE OR REPLACE FUNCTION conflict_query(t undo_target, side text, cases text, source text) RETURNS text LANGUAGE sql STABLE AS $$
-  SELECT format(E'SELECT %s, %s, CASE\n%s END\nFROM %s', literal(t.name), key_label(t, side), indent(cases), source)
+-- Names the staged row `s`: by table and key, and by number too where it may be skipped.
+CREATE OR REPLACE FUNCTION row_label(t undo_target, action "char") RETURNS text LANGUAGE sql STABLE AS $$
+  SELECT concat_ws(', ', CASE WHEN skips_conflicts() THEN 's.n' END, literal(t.name),
+    CASE WHEN t.key IS NULL THEN '''a row''' ELSE format('%s || ROW(%s)', literal(format('key (%s)=', each_column(t, t.key, '%1$s'))),
+      each_column(t, t.key, CASE action WHEN 'i' THEN 's.%3$s' ELSE 's.%2$s' END)) END)
 $$;
 
 -- Values are compared as text, because = is missing for some types and too lenient for others (1.0 = 1.00).
@@ -19,8 +17,7 @@ $$;
 
 -- A row that the undo deletes or gives another key is not in the way.
 CREATE OR REPLACE FUNCTION taken_key_query(t undo_target, action "char") RETURNS text LANGUAGE sql STABLE AS $$
-  SELECT format(E'SELECT %s, %s, %L\nFROM %s s JOIN %s t ON %s%s', literal(t.name),
-    key_label(t, CASE action WHEN 'i' THEN 'was' ELSE 'now' END),
+  SELECT format(E'SELECT %s, %L\nFROM %s s JOIN %s t ON %s%s', row_label(t, action),
     CASE action WHEN 'i' THEN 'the key is taken' ELSE 'its old key is taken' END,
     stage_name(t, action), target_sql(t), key_match(t, CASE action WHEN 'i' THEN 'was' ELSE 'updated' END),
     E'\nWHERE ' || nullif(concat_ws(E'\n  AND ',
@@ -40,34 +37,62 @@ CREATE OR REPLACE FUNCTION keyless_candidates(s session, t undo_target) RETURNS 
     target_sql(t), written_in_window(s), stage_name(t, 'd'), row_text(t, 's.%2$s'), row_text(t, 't.%1$s'))
 $$;
 
+-- Compares the staged copies of each keyless row with the number of live ones.
+CREATE OR REPLACE FUNCTION copies_query(t undo_target, action "char", live_rows text, condition text, problem text) RETURNS text
+LANGUAGE sql STABLE AS $$
+  SELECT lines(
+    format('SELECT %s, %L', row_label(t, action), problem),
+    format('FROM (SELECT s.*, image, row_number() OVER same AS copy, count(*) OVER same AS copies FROM %s s,', stage_name(t, action)),
+    format('  LATERAL (SELECT %s AS image) i WINDOW same AS (PARTITION BY image)) s', row_text(t, CASE action WHEN 'd' THEN 's.%2$s' ELSE 's.%3$s' END)),
+    format('LEFT JOIN (SELECT %s AS image, count(*) AS live FROM %s GROUP BY 1) l USING (image)', row_text(t, 't.%1$s'), live_rows),
+    'WHERE ' || condition)
+$$;
+
+-- Whether values alone would stop a second run. Keyless inserts would not, nor keys that only trade places.
+CREATE OR REPLACE FUNCTION values_stop_second_run() RETURNS boolean LANGUAGE sql STABLE AS $$
+  SELECT NOT skips_conflicts() AND EXISTS (
+    SELECT FROM plan_target t WHERE CASE
+      WHEN t.key IS NULL THEN t.deletes > 0
+      WHEN NOT t.key && t.written THEN t.deletes + t.inserts > 0 OR t.written <> '{}'
+      ELSE t.deletes <> t.inserts
+        OR EXISTS (SELECT FROM plan_row WHERE target = t.id AND action = 'u' AND back_key = now_key AND written <> '{}')
+        OR EXISTS (SELECT now_key FROM plan_row WHERE target = t.id AND now_key IS NOT NULL
+                   EXCEPT SELECT back_key FROM plan_row WHERE target = t.id) END)
+$$;
+
+-- A run writes both the row under a key and the one under the key that it came from.
+CREATE OR REPLACE FUNCTION traded_back_query(s session, t undo_target) RETURNS text LANGUAGE sql STABLE AS $$
+  SELECT format(E'SELECT %s, ''it traded keys, and may be back already''\nFROM %s s WHERE (%s)\n  AND %s\n  AND %s',
+    row_label(t, 'u'), stage_name(t, 'u'), each_column(t, among(t.key, t.written), 's.%2$s <> s.%3$s', ' OR '),
+    format(template, target_sql(t), key_match(t, 'now'), is_newer), format(template, target_sql(t), key_match(t, 'updated'), is_newer))
+  FROM written_after((probe_at(s, s.close_probe)).snapshot) AS is_newer, concat('EXISTS (SELECT FROM %s t WHERE %s AND %s)') AS template
+$$;
+
 CREATE OR REPLACE FUNCTION stage_conflict_queries(s session, t undo_target, action "char") RETURNS SETOF text
 LANGUAGE plpgsql STABLE AS $$
-DECLARE
-  live_rows text := format('%s s LEFT JOIN %s t ON %s', stage_name(t, action), target_sql(t), key_match(t, 'now'));
-  is_gone text := 'WHEN t.ctid IS NULL THEN ''the row is gone''';
 BEGIN
   IF t.key IS NULL AND action = 'd' THEN
-    RETURN NEXT format(E'SELECT %s, ''a row'', ''it has changed or is gone'' FROM (\n  SELECT %s FROM %s s EXCEPT ALL\n%s\n) missing',
-      literal(t.name), row_text(t, 's.%2$s'), stage_name(t, action),
-      indent(format('SELECT %s FROM %s', row_text(t, 't.%1$s'), keyless_candidates(s, t))));
+    RETURN NEXT copies_query(t, action, keyless_candidates(s, t), 'copy > coalesce(live, 0)', 'it has changed or is gone');
   ELSIF t.key IS NULL THEN
-    -- Only these rows' age can show a second run, unless some other part of the undo would.
-    IF NOT EXISTS (SELECT FROM plan_target WHERE deletes > 0 OR written <> '{}' OR (inserts > 0 AND key IS NOT NULL)) THEN
-      RETURN NEXT format(
-        E'SELECT %s, ''a row'', ''it is back already'' FROM (\n  SELECT %s, 1 FROM %s s UNION ALL\n  SELECT %s, -1 FROM %s t WHERE %s\n'
-        ') AS r (image, copies) GROUP BY image HAVING max(copies) > 0 AND sum(copies) <= 0',
-        literal(t.name), row_text(t, 's.%3$s'), stage_name(t, action), row_text(t, 't.%1$s'), target_sql(t),
-        written_after((probe_at(s, s.close_probe)).snapshot));
+    IF NOT values_stop_second_run() THEN
+      RETURN NEXT copies_query(t, action, format('%s t WHERE %s', target_sql(t), written_after((probe_at(s, s.close_probe)).snapshot)),
+                               CASE WHEN skips_conflicts() THEN 'live > 0' ELSE 'live >= copies' END, 'it is back already');
     END IF;
-  ELSIF action = 'd' THEN
-    RETURN NEXT conflict_query(t, 'now', lines(is_gone, changed_column_cases(t, without(every_place(t), t.digested), false),
-      CASE WHEN t.digested <> '{}' OR has_new_columns(t)
-           THEN format('WHEN NOT (%s) THEN ''it was written after the session''', written_in_window(s)) END), live_rows);
-  ELSIF action = 'u' THEN
-    RETURN NEXT conflict_query(t, 'now', lines(is_gone, changed_column_cases(t, t.checked, true)), live_rows);
-  END IF;
-  IF t.key IS NOT NULL AND (action = 'i' OR (action = 'u' AND t.key && t.written)) THEN
-    RETURN NEXT taken_key_query(t, action);
+  ELSE
+    IF action <> 'i' THEN
+      RETURN NEXT format(E'SELECT %s, CASE\n%s END\nFROM %s s LEFT JOIN %s t ON %s', row_label(t, action), indent(lines(
+        'WHEN t.ctid IS NULL THEN ''the row is gone''',
+        changed_column_cases(t, CASE action WHEN 'u' THEN t.checked ELSE without(every_place(t), t.digested) END, action = 'u'),
+        CASE WHEN action = 'd' AND (t.digested <> '{}' OR has_new_columns(t))
+             THEN format('WHEN NOT (%s) THEN ''it was written after the session''', written_in_window(s)) END)),
+        stage_name(t, action), target_sql(t), key_match(t, 'now'));
+    END IF;
+    IF action = 'i' OR (action = 'u' AND t.key && t.written) THEN
+      RETURN NEXT taken_key_query(t, action);
+    END IF;
+    IF action = 'u' AND t.key && t.written AND t.method <> 'in_place' AND NOT values_stop_second_run() THEN
+      RETURN NEXT traded_back_query(s, t);
+    END IF;
   END IF;
 END $$;
 
@@ -79,27 +104,37 @@ CREATE OR REPLACE FUNCTION child_is_planned(child oid, pairs jsonb) RETURNS text
     ELSE format('%s AND (%s)', key_match(t, 'now', 's', 'c'), (
       SELECT string_agg(coalesce(concerns(t, place), 'true'), ' OR ') FROM unnest(among(places, (t).checked)) AS place))
     END), ' OR '), 'false')
-  FROM plan_stages(), places_of(ARRAY(SELECT pair ->> 'child' FROM jsonb_array_elements(pairs) AS pair), (t).columns) AS places
-  WHERE child IN (((t).current).relid, ((t).current).root) AND (action = 'd' OR (action = 'u' AND places && (t).checked))
+  FROM plan_stages(), places_of(referring_columns(pairs), (t).columns) AS places
+  WHERE child = ANY ((t).leaves || ((t).current).relid || ((t).current).root) AND (action = 'd' OR (action = 'u' AND places && (t).checked))
 $$;
 
--- When rows trade keys no cascade fires, so a row outside the plan would silently get another parent.
-CREATE OR REPLACE FUNCTION stranded_child_queries(t undo_target) RETURNS SETOF text LANGUAGE sql STABLE AS $$
-  SELECT format(E'SELECT %s, %s, %s\nFROM %s s JOIN %s t ON %s\nJOIN %s c ON %s\nWHERE (%s)\n  AND NOT (%s)',
-    literal(t.name), key_label(t, 'now'), literal(format('a row of %s that is not part of the undo refers to it', f.child_name)),
-    stage_name(t, 'u'), target_sql(t), key_match(t, 'now'), table_sql(f.child_name, f.child_is_partitioned),
+-- The rows outside the plan that refer to a row which the undo deletes, or whose referenced value it changes.
+-- The script looks for them only where that value may pass to another row: no cascade fires then, and they would
+-- silently get another parent. Elsewhere the write itself finds them, even in tables that the owner cannot read.
+CREATE OR REPLACE FUNCTION outside_child_queries(t undo_target, action "char") RETURNS SETOF text LANGUAGE sql AS $$
+  SELECT format(E'SELECT DISTINCT %s, %s\nFROM %s s JOIN %s t ON %s\nJOIN %s c ON %s\nWHERE %sNOT (%s)',
+    row_label(t, action), literal(format('a row of %s that is not part of the undo refers to it', f.child_name)),
+    stage_name(t, action), target_sql(t), key_match(t, 'now'), table_sql(f.child_name, f.child_is_partitioned),
     (SELECT string_agg(format('t.%s %s c.%s', ident(pair ->> 'parent'), equals_sql(pair ->> 'equals'), ident(pair ->> 'child')), ' AND ')
      FROM jsonb_array_elements(f.pairs) AS pair),
-    each_column(t, among(f.referenced, t.written), 's.%2$s IS DISTINCT FROM s.%3$s', ' OR '),
+    CASE action WHEN 'u' THEN format(E'(%s)\n  AND ', each_column(t, among(f.referenced, t.written), 's.%2$s IS DISTINCT FROM s.%3$s', ' OR ')) END,
     child_is_planned(f.child, f.pairs))
-  FROM inbound_keys(t) f WHERE may_rewrite(t) AND f.on_update IN ('c', 'n', 'd') AND f.referenced && t.written
+  FROM inbound_keys(t) f, plan_mode
+  WHERE t.key IS NOT NULL AND (action = 'd' OR (action = 'u' AND f.referenced && t.written)) AND CASE
+    WHEN (t.method <> 'in_place' OR t.may_fall_back) AND CASE action WHEN 'd' THEN f.on_delete ELSE f.on_update END IN ('c', 'n', 'd') THEN true
+    ELSE on_conflict = 'check' AND NOT values_change_hands(t, f.referenced, '{d,u,i}') END
   ORDER BY f.child_name, f.name
 $$;
 
 CREATE OR REPLACE FUNCTION conflict_queries(s session) RETURNS SETOF text LANGUAGE sql AS $$
   SELECT query FROM plan_stages(), stage_conflict_queries(s, t, action) AS query WHERE action <> 'r'
   UNION ALL
-  SELECT query FROM plan_stages(), stranded_child_queries(t) AS query WHERE action = 'u'
+  SELECT query FROM plan_stages(), outside_child_queries(t, action) AS query
+$$;
+
+CREATE OR REPLACE FUNCTION conflicts_sql(queries text[]) RETURNS text LANGUAGE sql STABLE AS $$
+  SELECT format(E'SELECT * FROM (\n%s\n) AS c (%stable_name, key, problem) WHERE problem IS NOT NULL',
+    indent(array_to_string(queries, E'\nUNION ALL\n')), CASE WHEN skips_conflicts() THEN 'n, ' END) WHERE queries <> '{}'
 $$;
 
 CREATE OR REPLACE FUNCTION script_row_locks(s session) RETURNS text LANGUAGE sql AS $$
@@ -113,16 +148,15 @@ CREATE OR REPLACE FUNCTION stop_sql(reason text, message_sql text, next_step tex
 RETURN format(E'RAISE EXCEPTION USING ERRCODE = %L, MESSAGE = %s,\n  HINT = %L;', sqlstate_of(reason), message_sql, next_step);
 
 CREATE OR REPLACE FUNCTION script_conflict_checks(s session) RETURNS text LANGUAGE sql AS $$
-  SELECT lines(
-    'CREATE TEMP TABLE undo_conflicts (table_name text, key text, problem text) ON COMMIT DROP;',
-    (SELECT string_agg(format(E'INSERT INTO undo_conflicts SELECT * FROM (\n%s\n) AS c (table_name, key, problem) WHERE problem IS NOT NULL;',
-                              indent(query)), E'\n') FROM conflict_queries(s) AS query),
-    'SELECT string_agg(format(''[conflict] %s: %s: %s'', table_name, left(key, 200), problem), E''\n'') INTO problems',
+  SELECT CASE WHEN skips_conflicts() THEN format('INSERT INTO undo_conflicts %s;', conflicts) ELSE lines(
+    format('CREATE TEMP TABLE undo_conflicts ON COMMIT DROP AS %s;', conflicts),
+    'SELECT string_agg(format(''[conflict] %s: %s: %s.'', table_name, left(key, 200), problem), E''\n'') INTO problems',
     'FROM (TABLE undo_conflicts LIMIT 10) AS first_ten;',
     'IF problems IS NOT NULL THEN',
     indent(stop_sql('conflict', 'format(E''%s\n%s in all. Nothing was changed.'', problems, (SELECT count(*) FROM undo_conflicts))',
-                    'Exclude the transactions that changed these rows, or settle them by hand, and print the undo again.')),
-    'END IF;')
+                    '--check-sql lists them all, and --skip-conflicts undoes the other rows.')),
+    'END IF;') END
+  FROM conflicts_sql(ARRAY(SELECT conflict_queries(s))) AS conflicts WHERE conflicts IS NOT NULL
 $$;
 
 -- Holds if a staged row is not in the table as planned.

@@ -33,18 +33,18 @@ CREATE OR REPLACE FUNCTION in_place_writes(s session, t undo_target) RETURNS TAB
 $$;
 
 -- For rows that are rewritten whole: held_* has the keys they are under now, wanted_* the rows as they must end up.
-CREATE OR REPLACE FUNCTION script_whole_rows() RETURNS text LANGUAGE sql AS $$
-  SELECT string_agg(lines(
-    format('CREATE TEMP TABLE held_%s ON COMMIT DROP AS SELECT %s FROM %s%s;', t.stem, each_column(t, t.key, '%2$s'), stage_name(t, 'u'),
+CREATE OR REPLACE FUNCTION whole_rows_sql(t undo_target) RETURNS text LANGUAGE sql STABLE AS $$
+  SELECT lines(
+    format('held_%s AS (', t.stem),
+    format('  SELECT %s FROM %s%s', each_column(t, t.key, '%2$s'), stage_name(t, 'u'),
       CASE WHEN t.deletes > 0 THEN format(' UNION ALL SELECT %s FROM %s', each_column(t, t.key, '%2$s'), stage_name(t, 'd')) END),
-    format('CREATE TEMP TABLE wanted_%s (%s) ON COMMIT DROP AS', t.stem, each_column(t, every_place(t), '%3$s')),
+    format('), wanted_%s (%s) AS MATERIALIZED (', t.stem, each_column(t, every_place(t), '%3$s')),
     format('  SELECT %s', (
-      SELECT string_agg(CASE WHEN place = ANY (t.written) THEN updated_value(t, place, concerns(t, place)) ELSE 't.' || ident(name) END, ', ')
-      FROM unnest(t.columns) WITH ORDINALITY AS c (name, n), LATERAL (SELECT n::int) AS p (place))),
-    format('  FROM %s s JOIN %s t ON %s%s;', stage_name(t, 'u'), target_sql(t), key_match(t, 'now'),
-      CASE WHEN t.inserts > 0 THEN format(E'\n  UNION ALL SELECT %s FROM %s s', each_column(t, every_place(t), 's.%3$s::%4$s'), stage_name(t, 'i')) END)
-  ), E'\n' ORDER BY t.id)
-  FROM plan_target t WHERE may_rewrite(t)
+      SELECT string_agg(CASE WHEN place = ANY (t.written) THEN updated_value(t, place, concerns(t, place)) ELSE 't.' || ident(t.columns[place]) END, ', ')
+      FROM unnest(every_place(t)) AS place)),
+    format('  FROM %s s JOIN %s t ON %s', stage_name(t, 'u'), target_sql(t), key_match(t, 'now')),
+    CASE WHEN t.inserts > 0 THEN format('  UNION ALL SELECT %s FROM %s s', each_column(t, every_place(t), 's.%3$s::%4$s'), stage_name(t, 'i')) END,
+    '), ')
 $$;
 
 CREATE OR REPLACE FUNCTION whole_row_writes(t undo_target, by_key boolean) RETURNS TABLE (phase int, statement text) LANGUAGE sql STABLE AS $$
@@ -62,11 +62,12 @@ $$;
 -- One statement, so that foreign keys are checked at its end and their actions find nothing left to do.
 -- The VALUES list runs the parts in order: deletes, updates, inserts.
 CREATE OR REPLACE FUNCTION write_statement(s session, falling_back boolean) RETURNS text LANGUAGE sql AS $$
-  SELECT format(E'WITH %s\nINSERT INTO undo_tally VALUES\n%s;',
+  SELECT format(E'WITH %s%s\nINSERT INTO undo_tally VALUES\n%s;', string_agg(whole_rows, '' ORDER BY id),
     string_agg(format(E'%s AS (\n%s RETURNING 1\n)', label, indent(statement)), ', ' ORDER BY phase, id),
     string_agg(format('  (%s::regclass, (SELECT count(*) FROM %s))', literal(name), label), E',\n' ORDER BY phase, id))
   FROM (
-    SELECT t.id, t.name, w.*, (ARRAY['deleted_', 'updated_', 'inserted_'])[phase] || t.stem AS label
+    SELECT t.id, t.name, w.*, (ARRAY['deleted_', 'updated_', 'inserted_'])[phase] || t.stem AS label,
+           CASE WHEN how <> 'in_place' AND phase = 1 THEN whole_rows_sql(t) END AS whole_rows
     FROM plan_target t, LATERAL (SELECT CASE WHEN falling_back AND t.may_fall_back AND t.updates > 0 THEN 'reinsert' ELSE t.method END) AS m (how),
     LATERAL (
       SELECT * FROM in_place_writes(s, t) WHERE how = 'in_place'
@@ -91,7 +92,7 @@ $$;
 -- Postgres counts every row that this transaction writes, in any table, whoever caused it.
 CREATE OR REPLACE FUNCTION tallied(writes text) RETURNS text LANGUAGE sql STABLE AS $$
   SELECT lines(
-    'CREATE TEMP TABLE undo_tally ON COMMIT DROP AS',
+    CASE WHEN skips_conflicts() THEN 'INSERT INTO undo_tally' ELSE 'CREATE TEMP TABLE undo_tally ON COMMIT DROP AS' END,
     '  SELECT relid, n_tup_ins + n_tup_upd + n_tup_del AS writes FROM pg_stat_xact_user_tables;',
     'PERFORM set_config(''search_path'', usual_search_path, true); -- CHECK constraints may rely on it',
     writes,
@@ -123,7 +124,7 @@ $$;
 
 -- Where unique values changed hands, ways are tried from the gentlest on. A failed one leaves nothing behind.
 CREATE OR REPLACE FUNCTION script_writes(s session) RETURNS text LANGUAGE sql AS $$
-  SELECT lines(script_whole_rows(), CASE WHEN NOT EXISTS (SELECT FROM plan_target WHERE may_fall_back) THEN tallied(gentle) ELSE lines(
+  SELECT CASE WHEN NOT EXISTS (SELECT FROM plan_target WHERE may_fall_back) THEN tallied(gentle) ELSE lines(
     format('FOREACH way IN ARRAY ARRAY[''directly'', %s''by reinserting''] LOOP BEGIN', CASE WHEN replays IS NOT NULL THEN '''step by step'', ' END),
     indent(tallied(lines(
       E'IF way = ''step by step'' THEN\n' || indent(replays) || E'\nEND IF;',
@@ -131,6 +132,6 @@ CREATE OR REPLACE FUNCTION script_writes(s session) RETURNS text LANGUAGE sql AS
     '  EXIT;',
     'EXCEPTION WHEN integrity_constraint_violation OR triggered_data_change_violation THEN',
     '  IF way = ''by reinserting'' THEN RAISE; END IF;',
-    'END; END LOOP;') END)
+    'END; END LOOP;') END
   FROM write_statement(s, false) AS gentle, script_replays() AS replays
 $$;

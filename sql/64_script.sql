@@ -19,8 +19,10 @@ CREATE OR REPLACE FUNCTION script_header(s session) RETURNS text LANGUAGE sql AS
       WHERE t.inserts > 0 AND f.on_delete IN ('c', 'n', 'd') AND (c.closed).covered IS NOT TRUE ORDER BY 1)
     || ARRAY['', 'Locks, until it commits:', '  those rows, and ROW EXCLUSIVE on their tables, as for any write']
     || ARRAY(SELECT '  ' || undo_locks())
-    || ARRAY['', 'It restores every row, or stops and changes nothing. Run it as the tables'' owner:',
-             '  psql -v ON_ERROR_STOP=1 -f undo.sql']) AS line
+    || CASE WHEN skips_conflicts()
+       THEN ARRAY['', 'It leaves the rows that conflict, and those that depend on them, lists them, and restores the rest.']
+       ELSE ARRAY['', 'It restores every row, or stops and changes nothing.'] END
+    || ARRAY['Run it as the tables'' owner: psql -v ON_ERROR_STOP=1 -f undo.sql']) AS line
 $$;
 
 -- The settings under which the decoder read the values, and those that decide how they are read back.
@@ -69,7 +71,7 @@ CREATE OR REPLACE FUNCTION script_error_handlers() RETURNS text LANGUAGE sql STA
     '  RAISE ''[%] %. Nothing was changed.'', CASE WHEN is_ddl THEN ''ddl'' ELSE ''conflict'' END, concat_ws('': '', nullif(problems, ''''), SQLERRM)',
     format('    USING ERRCODE = CASE WHEN is_ddl THEN %L ELSE %L END, DETAIL = coalesce(nullif(detail, ''''), SQLSTATE),',
            sqlstate_of('ddl'), sqlstate_of('conflict')),
-    '      HINT = ''Settle what has changed since the session, then print the undo again.'';',
+    '      HINT = ''Settle what has changed since the session and print the undo again. --check-sql and --skip-conflicts help with conflicts.'';',
     'WHEN lock_not_available OR deadlock_detected THEN',
     indent(stop_sql('conflict', '''[conflict] Another transaction holds a lock that the undo needs. Nothing was changed.''',
                     'Run the script again when it has finished.')))
@@ -81,18 +83,20 @@ DECLARE
   body text := lines(
     '#variable_conflict use_column',
     'DECLARE',
-    '  problems text; detail text; is_ddl boolean; way text; usual_search_path text := current_setting(''search_path'');',
+    concat('  problems text; detail text; is_ddl boolean; usual_search_path text := current_setting(''search_path'');',
+           (SELECT ' way text;' FROM plan_target WHERE may_fall_back LIMIT 1), CASE WHEN skips_conflicts() THEN ' size bigint; next bigint;' END),
     'BEGIN',
     indent(lines(
       'SET LOCAL search_path = pg_catalog, pg_temp;', 'SET CONSTRAINTS ALL IMMEDIATE;',
       E'\n-- Stop if the tables are not the ones that this was planned for, or a staged row went missing.', script_guard(s),
       (SELECT format(E'IF ARRAY[%s]\n  <> %L THEN RAISE ''[state] The staged rows are incomplete.'' USING ERRCODE = %L; END IF;',
-                     string_agg(format('(SELECT count(*) FROM %s)', stage_name(t, action)), ', '), array_agg(rows), sqlstate_of('state'))
+                     string_agg(format('(SELECT count(*) FROM %s%s)', CASE WHEN skips_conflicts() THEN 'all_' END, stage_name(t, action)), ', '), array_agg(rows), sqlstate_of('state'))
        FROM plan_stages()),
       E'\n-- Silence what would fire or filter.\n' || script_switches(false),
-      E'\n-- Lock the rows, and stop if anyone has changed what the undo would touch.', script_row_locks(s), script_conflict_checks(s),
-      E'\n-- Write, and stop if any other row changed, in any table.\n' || script_writes(s),
-      E'\n-- Stop unless the rows are as planned.\n' || script_result_checks(),
+      CASE WHEN skips_conflicts() THEN script_skipping(s) ELSE lines(
+        E'\n-- Lock the rows, and stop if anyone has changed what the undo would touch.', script_row_locks(s), script_conflict_checks(s),
+        E'\n-- Write, and stop if any other row changed, in any table.\n' || script_writes(s),
+        E'\n-- Stop unless the rows are as planned.\n' || script_result_checks()) END,
       E'\n' || script_switches(true))),
     'EXCEPTION', indent(script_error_handlers()), 'END');
   tag text := '$undo$';
@@ -110,7 +114,14 @@ DECLARE
   s session := find_session(wanted);
   stage record;
 BEGIN
+  IF (SELECT on_conflict FROM plan_mode) = 'check' THEN
+    RETURN QUERY SELECT 'check', check_script(s);
+    RETURN;
+  END IF;
   RETURN QUERY VALUES ('header', script_header(s)), ('begin', E'\nBEGIN ISOLATION LEVEL READ COMMITTED;'), ('body', script_settings());
+  IF skips_conflicts() THEN
+    RETURN QUERY SELECT 'body', skipping_tables();
+  END IF;
   IF EXISTS (SELECT FROM plan_target) THEN
     RETURN QUERY VALUES ('body', E'\n-- The rows: now_* is what a row must still hold, was_* is what it gets back.');
     FOR stage IN SELECT * FROM plan_stages() LOOP
@@ -118,5 +129,6 @@ BEGIN
     END LOOP;
     RETURN QUERY VALUES ('body', script_block(s));
   END IF;
-  RETURN QUERY VALUES ('commit', 'COMMIT;');
+  RETURN QUERY VALUES ('commit', lines(
+    CASE WHEN skips_conflicts() THEN 'SELECT table_name, key, problem AS left_because FROM undo_conflicts ORDER BY table_name, n;' END, 'COMMIT;'));
 END $$;

@@ -11,7 +11,7 @@ GRANT EXECUTE ON FUNCTION transaction_id, id_time, base32_digit, shape_counts, c
 
 GRANT SELECT ON session_changes TO deedglass_admin;
 GRANT EXECUTE ON FUNCTION old_cells, new_cells, operation_name, open_session, close_session, exclude_transaction,
-  exclude_transactions, include_transaction, include_transactions, undo_sql
+  exclude_transactions, include_transaction, include_transactions, undo_sql, check_sql
   TO deedglass_admin;
 
 GRANT EXECUTE ON FUNCTION verify_record TO deedglass_reader, deedglass_admin;

@@ -37,11 +37,14 @@ WITH RECURSIVE fence AS MATERIALIZED (
   ) AS inside (inner_type)
   WHERE inner_type >= 16384
 ), type_versions AS (
-  SELECT rel, md5(string_agg(concat_ws(' ', type,
-    (SELECT string_agg(xmin::text || enumlabel, ' ' ORDER BY oid) FROM pg_enum WHERE enumtypid = type),
-    (SELECT string_agg(concat_ws(':', attname, atttypid, atttypmod), ' ' ORDER BY attnum)
-     FROM pg_attribute a JOIN pg_type t ON t.typrelid = a.attrelid WHERE t.oid = type)), ',' ORDER BY type)) AS types
-  FROM user_types GROUP BY rel
+  -- A JSON list, which an enum's new label only adds to.
+  SELECT rel, jsonb_agg(left(md5(part), 12) ORDER BY part COLLATE "C")::text AS types
+  FROM user_types, LATERAL (
+    SELECT concat_ws(' ', oid, xmin, enumlabel) FROM pg_enum WHERE enumtypid = type
+    UNION ALL
+    SELECT concat_ws(' ', type, string_agg(concat_ws(':', attname, atttypid, atttypmod), ' ' ORDER BY attnum))
+    FROM pg_attribute a JOIN pg_type t ON t.typrelid = a.attrelid WHERE t.oid = type
+  ) AS parts (part) GROUP BY rel
 ), foreign_keys AS (
   SELECT f.confrelid AS rel, jsonb_agg(jsonb_build_object(
     'name', f.conname, 'child', f.conrelid, 'child_name', f.conrelid::regclass::text, 'inherited', f.conparentid <> 0,
@@ -76,7 +79,8 @@ WITH RECURSIVE fence AS MATERIALIZED (
      FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) AS columns,
     (SELECT coalesce(jsonb_agg(jsonb_build_object(
               'immediate', i.indimmediate, 'is_key', i.indisunique AND i.indisvalid AND i.indpred IS NULL AND k.fit_for_key,
-              'plain', NOT i.indisexclusion AND i.indexprs IS NULL, 'columns', k.names, 'equals', k.equals,
+              'plain', NOT i.indisexclusion AND i.indexprs IS NULL, 'partial', i.indpred IS NOT NULL,
+              'columns', k.names, 'equals', k.equals,
               'reads', ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND (attnum = ANY (i.indkey)
                 OR attnum IN (SELECT refobjsubid FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = i.indexrelid))
                 ORDER BY attnum)

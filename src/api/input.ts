@@ -67,7 +67,11 @@ export function queryTables(c: Context): string[] | undefined {
 }
 
 export function queryUndoOptions(c: Context): UndoOptions {
-  return { max_rows: queryNumber(c, 'max_rows', 1, Number.MAX_SAFE_INTEGER), tables: queryTables(c) };
+  return {
+    max_rows: queryNumber(c, 'max_rows', 1, Number.MAX_SAFE_INTEGER),
+    tables: queryTables(c),
+    skip_conflicts: queryFlag(c, 'skip_conflicts'),
+  };
 }
 
 export function pathId(c: Context): string {

@@ -96,6 +96,8 @@ export interface UndoOptions {
   tables?: string[];
   /** Leave the conflicting rows, and those that depend on them, and undo the rest. */
   skip_conflicts?: boolean;
+  /** In place of the undo, a read-only query that lists its conflicts. */
+  check?: boolean;
 }
 
 export interface Refusal {

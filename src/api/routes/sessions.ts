@@ -90,8 +90,8 @@ export const sessionRoutes = new Hono<ApiEnv>()
 
   .post('/:id/purge', async (c) => c.json(await purgeSession(c.var.runtime.store, pathId(c), c.var.actor)))
 
-  .get('/:id/undo.sql', async (c) => {
-    const options = queryUndoOptions(c);
+  .on('GET', ['/:id/undo.sql', '/:id/check.sql'], async (c) => {
+    const options = { ...queryUndoOptions(c), check: c.req.path.endsWith('/check.sql') };
     const id = await probeBeforePlanning(c.var.runtime, pathId(c));
     return streamText(streamUndoSql(c.var.runtime.store, id, options), 'application/sql');
   });

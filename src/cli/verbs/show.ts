@@ -1,4 +1,5 @@
 import { type Command, Option } from 'commander';
+import { Failure } from '../../config/errors.js';
 import type { Session, Transaction } from '../../store/sessions.js';
 import { type Client, sessionPath, withClient } from '../client.js';
 import { addVerb, collect, type JsonOption, tableNames, wholeNumber } from '../options.js';
@@ -8,6 +9,8 @@ import { coloursFor, print, printStream, withProgress } from '../terminal.js';
 
 interface Options extends JsonOption {
   undoSql?: boolean;
+  checkSql?: boolean;
+  skipConflicts?: boolean;
   maxRows?: number;
   table?: string[];
   limit: number;
@@ -40,16 +43,33 @@ export function addShow(parent: Command): void {
     'show what a session recorded, or print its undo',
     'observe show last',
     'observe show last --undo-sql > undo.sql',
+    'observe show last --check-sql | psql mydb',
   )
     .addOption(new Option('--undo-sql', 'print the SQL that undoes it, for you to review and run').conflicts('json'))
-    .option('--max-rows <n>', 'with --undo-sql: allow this many changes, in place of undo.max_rows', wholeNumber)
+    .addOption(
+      new Option('--check-sql', "print a read-only query that lists the undo's conflicts").conflicts([
+        'json',
+        'undoSql',
+        'skipConflicts',
+      ]),
+    )
+    .option('--skip-conflicts', 'with --undo-sql: leave the rows that conflict, and undo the rest')
+    .option(
+      '--max-rows <n>',
+      'with --undo-sql or --check-sql: allow this many changes, in place of undo.max_rows',
+      wholeNumber,
+    )
     .addOption(new Option('--table <table>', 'only this table (repeatable)').argParser(collect).conflicts('json'))
     .option('--limit <n>', 'how many transactions to show, up to 1000', wholeNumber, 20)
     .action(async (id: string, options: Options) => {
+      if (options.skipConflicts && !options.undoSql) {
+        throw new Failure('usage', '--skip-conflicts applies to an undo.', 'Add --undo-sql.');
+      }
       const table = await tableNames(options.table);
       await withClient(async (client) => {
-        if (options.undoSql) {
-          const script = client.stream(sessionPath(id, '/undo.sql'), { max_rows: options.maxRows, table });
+        if (options.undoSql || options.checkSql) {
+          const query = { max_rows: options.maxRows, table, skip_conflicts: options.skipConflicts };
+          const script = client.stream(sessionPath(id, options.checkSql ? '/check.sql' : '/undo.sql'), query);
           await printStream(await withProgress('Planning the undo', script));
         } else if (options.json) {
           await printStream(await client.stream(sessionPath(id), { transactions: 'all' }));
