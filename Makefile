@@ -1,4 +1,4 @@
-.PHONY: build demo test lint format test-matrix
+.PHONY: bench build demo test lint format test-matrix
 
 BIN := node_modules/.bin
 INSTALLED := node_modules/.package-lock.json
@@ -14,6 +14,10 @@ demo: build
 # TESTS names files or folders: make test TESTS=test/config
 test: build
 	@node test/support/run.js $(TESTS)
+
+# BENCH names some of them: make bench BENCH="bulk undo"
+bench: build
+	@node test/bench/run.js $(BENCH)
 
 lint: $(INSTALLED)
 	$(BIN)/eslint --max-warnings 0 .

@@ -1,0 +1,19 @@
+// Runs the named benchmarks, or all of them. docs/PERFORMANCE.md has the method and the current figures.
+import { bulk, oltp } from './backlog.js';
+import { latency } from './latency.js';
+import { memory } from './memory.js';
+import { overhead } from './overhead.js';
+import { undo } from './undo.js';
+
+const BENCHMARKS = { bulk, oltp, undo, latency, overhead, memory };
+
+const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
+const unknown = names.filter((name) => !Object.hasOwn(BENCHMARKS, name));
+if (unknown.length > 0) {
+  console.error(`No benchmark is named ${unknown.join(', ')}. There are: ${Object.keys(BENCHMARKS).join(', ')}.`);
+  process.exit(2);
+}
+for (const name of names) {
+  console.log(name);
+  await BENCHMARKS[name]();
+}
