@@ -5,6 +5,7 @@ import { requireAdmin } from './auth.js';
 import type { ApiEnv } from './context.js';
 import { capBody } from './input.js';
 import { connectorRoutes } from './routes/connectors.js';
+import { finishActions, gateRoutes } from './routes/gate.js';
 import { keyRoutes } from './routes/keys.js';
 import { recordRoutes } from './routes/records.js';
 import { sessionRoutes } from './routes/sessions.js';
@@ -28,6 +29,8 @@ export function createApi(runtime: Runtime, { localAdmin = false }: ApiOptions =
     })
     .use('/v1/*', requireAdmin(localAdmin), capBody)
     .route('/v1/keys', keyRoutes)
+    .route('/v1/gate', gateRoutes)
+    .get('/v1/observe/*', finishActions)
     .route('/v1/observe/sessions', sessionRoutes)
     .route('/v1/records', recordRoutes)
     .route('/v1/connectors', connectorRoutes)

@@ -5,6 +5,7 @@ import { coloursFor, printableLines, tell } from './terminal.js';
 import { addConnectorList } from './verbs/connector-list.js';
 import { addDemo } from './verbs/demo.js';
 import { addExclude } from './verbs/exclude.js';
+import { addGate } from './verbs/gate.js';
 import { addInclude } from './verbs/include.js';
 import { addInit } from './verbs/init.js';
 import { addKeys } from './verbs/keys.js';
@@ -18,6 +19,7 @@ import { addServe } from './verbs/serve.js';
 import { addShow } from './verbs/show.js';
 import { addStart } from './verbs/start.js';
 import { addStop } from './verbs/stop.js';
+import { addUndo } from './verbs/undo.js';
 
 const program = new Command('deedglass')
   .description('Records what an agent commits to Postgres, seals it, shows it and undoes it.')
@@ -43,9 +45,11 @@ addShow(observe);
 addExclude(observe);
 addInclude(observe);
 addPurge(observe);
+addUndo(observe);
 
 addRecord(program);
 addServe(program);
+addGate(program);
 addKeys(program);
 addMigrate(program);
 

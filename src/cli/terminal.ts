@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import picocolors from 'picocolors';
+import { Failure } from '../config/errors.js';
 import { printable } from '../config/wording.js';
 
 export type Colours = ReturnType<typeof picocolors.createColors>;
@@ -16,6 +17,16 @@ export function print(text: string): void {
 /** Progress and errors. */
 export function tell(text: string): void {
   process.stderr.write(`${process.stderr.isTTY ? '\r\x1b[K' : ''}${text}\n`);
+}
+
+/** Asks on the terminal, and stops with `otherwise` unless the answer is yes. */
+export async function confirm(question: string, otherwise: string): Promise<void> {
+  const { createInterface } = await import('node:readline/promises');
+  const prompt = createInterface({ input: process.stdin, output: process.stderr });
+  const answer = await prompt.question(`${question} [y/N] `).finally(() => {
+    prompt.close();
+  });
+  if (!/^y(es)?$/i.test(answer.trim())) throw new Failure('failed', otherwise);
 }
 
 /** Text that may hold a user's words on several lines. */

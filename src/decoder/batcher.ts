@@ -3,6 +3,7 @@ import { CopyRows, INT8_TYPE, LSN_TYPE, TEXT_TYPE } from './copy-rows.js';
 import { ImageDigest } from './digest.js';
 import { ImageBuffer } from './images.js';
 import type { Layout, Shape } from './layouts.js';
+import { MARKER_LENGTH, MARKER_PREFIX } from './markers.js';
 
 const FRAME_BYTES = 64 * 1024;
 /** An image, and the script line made of it, must fit one JavaScript string and one Postgres value. */
@@ -10,7 +11,7 @@ export const MAX_IMAGE_BYTES = 450 * 2 ** 20;
 
 export const FRAME_COLUMNS = 'connector_id, first_lsn, last_lsn, last_ordinal, lsns, images';
 export const TX_COLUMNS =
-  'connector_id, lsn, committed_at, xid, changes, kept, truncates, shapes, counts, digest, images_digest, role, application';
+  'connector_id, lsn, committed_at, xid, changes, kept, truncates, shapes, counts, digest, images_digest, role, application, action_id';
 
 /** Rows on their way to the store. */
 export class Batch {
@@ -55,6 +56,9 @@ export class Batcher implements ChangeSink {
   #keptDigest: string | undefined;
   #truncates = false;
   #sawMessage = false;
+  /** Set when a transaction begins with what may be the Gate's marker, for the decoder to look into. */
+  marker: { content: string; xid: number } | undefined;
+  #action: string | undefined;
   /** The role and application name of its stamp, one character for each byte. */
   #writer: string[] | undefined;
 
@@ -84,7 +88,7 @@ export class Batcher implements ChangeSink {
     this.#commit = commit;
     this.#counts.clear();
     this.#changes = this.#kept = 0;
-    this.#keptDigest = this.#writer = undefined;
+    this.#keptDigest = this.#writer = this.#action = undefined;
     this.#truncates = this.#sawMessage = false;
   }
 
@@ -94,8 +98,8 @@ export class Batcher implements ChangeSink {
     const images = this.#images;
     const start = images.length;
     images.write(operation, shape, layout, before, after);
-    const keep =
-      this.#keptDigest === undefined && this.#kept < this.maxImages && images.length - start <= MAX_IMAGE_BYTES;
+    const isWithinCap = this.#kept < this.maxImages || this.#action !== undefined;
+    const keep = this.#keptDigest === undefined && isWithinCap && images.length - start <= MAX_IMAGE_BYTES;
     if (!keep) this.#keptDigest ??= this.#digest.peek();
     this.#digest.add(start);
     if (keep) {
@@ -109,8 +113,15 @@ export class Batcher implements ChangeSink {
   }
 
   /** A fence is known by its position alone, so all a message does is get that position stored. */
-  message(prefix: string): void {
+  message(prefix: string, content: Buffer): void {
     this.#sawMessage ||= prefix === 'deedglass';
+    if (prefix === MARKER_PREFIX && content.length === MARKER_LENGTH && this.#commit && this.#changes === 0)
+      this.marker = { content: content.toString('latin1'), xid: this.#commit.xid };
+  }
+
+  /** A transaction that an action claims keeps every image, and is stored even if it changed nothing. */
+  claim(action: string): void {
+    this.#action = action;
   }
 
   stamp({ bytes, starts, lengths }: Cells): void {
@@ -119,9 +130,10 @@ export class Batcher implements ChangeSink {
   }
 
   commit(endLsn: bigint): void {
-    if (this.#commit && this.#changes > 0) this.#addTransaction(this.#commit);
+    const isStored = this.#changes > 0 || this.#action !== undefined;
+    if (this.#commit && isStored) this.#addTransaction(this.#commit);
     // Storing an empty transaction's position would loop for ever where the store shares the watched database.
-    if (this.#changes > 0 || this.#sawMessage) this.#reached = endLsn;
+    if (isStored || this.#sawMessage) this.#reached = endLsn;
     this.#commit = undefined;
   }
 
@@ -168,7 +180,7 @@ export class Batcher implements ChangeSink {
   #addTransaction({ lsn, time, xid }: Commit): void {
     const shapes = this.#counts.size;
     const [role = this.isAttributed ? '' : undefined, application] = this.#writer ?? [];
-    const row = this.#batch.transactions.row(13, (role?.length ?? 0) + (application?.length ?? 0) + 64 + shapes * 68);
+    const row = this.#batch.transactions.row(14, (role?.length ?? 0) + (application?.length ?? 0) + 96 + shapes * 68);
     row
       .int4(this.connectorId)
       .big(lsn)
@@ -182,7 +194,7 @@ export class Batcher implements ChangeSink {
     row.array(INT8_TYPE, shapes * 4, shapes * 48);
     for (const counts of this.#counts.values()) for (const count of counts) row.int8(count);
     row.latin1(this.#digest.finish());
-    for (const text of [this.#keptDigest, role, application]) {
+    for (const text of [this.#keptDigest, role, application, this.#action]) {
       if (text === undefined) row.null();
       else row.latin1(text);
     }

@@ -5,6 +5,7 @@ import type { Connector } from '../store/connectors.js';
 import type { Store } from '../store/store.js';
 import { Batcher } from './batcher.js';
 import { parseLsn } from '../source/lsn.js';
+import { Markers } from './markers.js';
 import { createParser } from './plugins.js';
 import { Transport } from './transport.js';
 import type { Writer } from './writer.js';
@@ -84,11 +85,13 @@ export class Decoder {
         SELECT resume_decoder(${connector.id}, ${systemId}, ${timeline}, ${serverLsn}, ${slotLsn})::text`),
     );
     const parser = await createParser(store, connector, this.#batcher);
+    const markers = await Markers.load(store);
     return transport.stream(this.#position, parser.options, {
       notice: parser.notice,
       message: (payload) => {
         if (this.#failure) throw this.#failure.error;
         parser.parse(payload);
+        if (this.#batcher.marker) return markers.resolve(connector.id, this.#batcher);
         const isFull = this.#batcher.bytes >= BATCH_BYTES || (this.#hasOpenBatch && this.#batcher.canCommit);
         return isFull ? this.#cutWhenFree() : undefined;
       },

@@ -15,7 +15,7 @@ interface Wait {
 }
 
 /** Keeps a decoder going, here if there is none elsewhere, for as long as it makes progress. Returns its failure. */
-async function waitForDecoder(runtime: Runtime, connector: Connector, wait: Wait): Promise<unknown> {
+export async function waitForDecoder(runtime: Runtime, connector: Connector, wait: Wait): Promise<unknown> {
   const { store } = runtime;
   const recorder = await runtime.recorder(connector);
   const startedAt = Date.now();

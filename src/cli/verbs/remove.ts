@@ -1,10 +1,9 @@
-import { createInterface } from 'node:readline/promises';
 import type { Command } from 'commander';
 import { localActor } from '../../api/context.js';
 import { Failure } from '../../config/errors.js';
 import { printable } from '../../config/wording.js';
 import { addVerb, type JsonOption } from '../options.js';
-import { printResult, tell } from '../terminal.js';
+import { confirm, printResult, tell } from '../terminal.js';
 
 interface Options extends JsonOption {
   name: string;
@@ -13,14 +12,10 @@ interface Options extends JsonOption {
   forget?: boolean;
 }
 
-async function confirm(name: string): Promise<void> {
+async function askFirst(name: string): Promise<void> {
   const consequence = `Removing ${name} ends its recording and drops its slot, publication and role.`;
   if (!process.stdin.isTTY) throw new Failure('usage', consequence, 'Add --yes to go ahead.');
-  const prompt = createInterface({ input: process.stdin, output: process.stderr });
-  const answer = await prompt.question(`${consequence} Go ahead? [y/N] `).finally(() => {
-    prompt.close();
-  });
-  if (!/^y(es)?$/i.test(answer.trim())) throw new Failure('failed', 'Nothing was removed.');
+  await confirm(`${consequence} Go ahead?`, 'Nothing was removed.');
 }
 
 export function addRemove(parent: Command): void {
@@ -40,7 +35,7 @@ export function addRemove(parent: Command): void {
       const { findConnector } = await import('../../store/connectors.js');
       await Runtime.use(async (runtime) => {
         const connector = await findConnector(runtime.store, name);
-        if (!yes) await confirm(name);
+        if (!yes) await askFirst(name);
         const onProgress = (message: string) => {
           tell(printable(message));
         };
