@@ -1,10 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { errorMessage, Failure } from '../config/errors.js';
+import { finishInterruptedActions } from '../gate/settle.js';
 import { applyConnectorFile, type Connector, listConnectors } from '../store/connectors.js';
 import type { Runtime } from './runtime.js';
 
 const POLL_MS = 500;
+const GATE_POLL_MS = 2000;
 
 /** Keeps every connector of the store recorded, as connectors and their files come, change and go. */
 export class Daemon {
@@ -18,9 +20,16 @@ export class Daemon {
   ) {}
 
   async run(signal: AbortSignal): Promise<void> {
+    await Promise.all([
+      this.#repeat('store', POLL_MS, signal, () => this.#reconcile()),
+      this.#repeat('gate', GATE_POLL_MS, signal, () => finishInterruptedActions(this.runtime)),
+    ]);
+  }
+
+  async #repeat(subject: string, periodMs: number, signal: AbortSignal, work: () => Promise<void>): Promise<void> {
     while (!signal.aborted) {
-      await this.#attempt('store', undefined, () => this.#reconcile());
-      await sleep(POLL_MS, undefined, { signal }).catch(() => undefined);
+      await this.#attempt(subject, undefined, work);
+      await sleep(periodMs, undefined, { signal }).catch(() => undefined);
     }
   }
 
