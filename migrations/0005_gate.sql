@@ -32,8 +32,8 @@ CREATE TABLE deedglass.action (
   marker_hash bytea,
   from_lsn pg_lsn,
   skipped bigint NOT NULL DEFAULT 0,
-  -- The watched server answered the COMMIT.
-  acknowledged boolean NOT NULL DEFAULT false,
+  -- The watched server answered the COMMIT, or a decoder has seen the marker.
+  committed boolean NOT NULL DEFAULT false,
   finished_at timestamptz,
   -- The record of how it ended, and a copy of what that record adds.
   record_seq bigint,
@@ -57,6 +57,7 @@ CREATE TABLE deedglass.action_target (
 
 CREATE TABLE deedglass.action_row (
   action_seq int NOT NULL,
+  n bigint NOT NULL,
   target int NOT NULL,
   checked int[],
   now text[],
@@ -70,3 +71,6 @@ CREATE TABLE deedglass.marker_key (
   key bytea NOT NULL
 );
 INSERT INTO deedglass.marker_key (key) VALUES (uuid_send(gen_random_uuid()) || uuid_send(gen_random_uuid()));
+
+-- The session that was closed under a running command, and that this one takes over from.
+ALTER TABLE deedglass.session ADD continues text COLLATE "C" UNIQUE;

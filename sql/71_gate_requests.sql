@@ -27,7 +27,7 @@ CREATE OR REPLACE FUNCTION action_json(a action) RETURNS json LANGUAGE sql STABL
     'decided_by', a.decided_by, 'decided_at', iso_time(a.decided_at),
     'self_countersign_allowed', c.settings #> '{undo,self_countersign}',
     'self_countersigned', a.state <> 'rejected' AND a.decided_by IS NOT DISTINCT FROM a.requested_by,
-    'committed', a.acknowledged OR a.state = 'done', 'finished_at', iso_time(a.finished_at),
+    'committed', a.committed, 'finished_at', iso_time(a.finished_at),
     'transaction', a.outcome -> 'transaction', 'differences', coalesce(a.outcome -> 'differences', '{}'),
     'not_compared', coalesce(a.outcome -> 'not_compared', '[]'), 'causes', coalesce(a.outcome -> 'causes', '[]'),
     'note', a.outcome -> 'note',

@@ -44,16 +44,19 @@ BEGIN
   END IF;
   CREATE INDEX ON gate_script (n);
   INSERT INTO action_target SELECT a.seq, id, name, columns, pick(columns, digested), key, deletes + inserts = 0 FROM plan_target;
-  INSERT INTO action_row SELECT a.seq, target, checked, now, back FROM plan_row WHERE action <> 'r';
+  INSERT INTO action_row SELECT a.seq, n, target, checked, now, back FROM plan_row WHERE action <> 'r';
   RETURN NULL;
 END $$;
 
 -- The last step before COMMIT. It fails if the action was given up for dead, and its runner then must not commit.
-CREATE OR REPLACE FUNCTION enter_in_ledger(wanted text, its_xid xid8, its_marker_hash bytea, rows_skipped bigint) RETURNS void
+CREATE OR REPLACE FUNCTION enter_in_ledger(wanted text, its_xid xid8, its_marker_hash bytea, skipped_rows bigint[]) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
+  IF skipped_rows <> '{}' THEN
+    DELETE FROM action_row WHERE action_seq = (SELECT seq FROM find_action(wanted)) AND n IN (SELECT unnest(skipped_rows));
+  END IF;
   UPDATE action a
-  SET xid = its_xid, marker_hash = its_marker_hash, skipped = rows_skipped, partial = partial OR rows_skipped > 0,
+  SET xid = its_xid, marker_hash = its_marker_hash, skipped = cardinality(skipped_rows), partial = partial OR skipped_rows <> '{}',
       from_lsn = (latest_probe(a.connector_id)).lsn
   WHERE id = wanted AND state = 'running' AND xid IS NULL;
   IF NOT FOUND THEN
@@ -62,9 +65,10 @@ BEGIN
 END $$;
 
 -- The action that claims a decoded transaction. It takes both: anyone can send a marker, and a crash can reuse an xid.
-CREATE OR REPLACE FUNCTION claiming_action(id int, short_xid bigint, marker bytea) RETURNS text LANGUAGE sql STABLE AS $$
-  SELECT a.id FROM action a
-  WHERE connector_id = claiming_action.id AND marker_hash = sha256(marker) AND xid::xid::text::bigint = short_xid
+-- Only what committed is decoded, so that is noted here, where retention cannot take it away.
+CREATE OR REPLACE FUNCTION claim_transaction(id int, short_xid bigint, marker bytea) RETURNS text LANGUAGE sql AS $$
+  UPDATE action a SET committed = true
+  WHERE connector_id = claim_transaction.id AND marker_hash = sha256(marker) AND xid::xid::text::bigint = short_xid RETURNING a.id
 $$;
 
 -- For an action that certainly did not commit. `causes` are refusal reasons or a SQLSTATE, never a message.
@@ -111,8 +115,8 @@ BEGIN
   END IF;
   blindness := coalesce(blindness, (
     SELECT min(cause) FROM gap WHERE connector_id = a.connector_id AND from_lsn < ended_by AND to_lsn > a.from_lsn));
-  IF a.acknowledged THEN
-    PERFORM complete_action(a, jsonb_build_object('verdict', NULL, 'note', coalesce(blindness, 'the log did not show its marker')));
+  IF a.committed THEN
+    PERFORM complete_action(a, jsonb_build_object('verdict', NULL, 'note', coalesce(blindness, 'the store does not hold its transaction')));
   ELSIF blindness IS NULL THEN
     PERFORM fail_action(a.id, '{interrupted}');
   ELSE

@@ -4,7 +4,9 @@ import type { Runtime } from '../observe/runtime.js';
 import { requireAdmin } from './auth.js';
 import type { ApiEnv } from './context.js';
 import { capBody } from './input.js';
+import { cancelUnread } from './output.js';
 import { connectorRoutes } from './routes/connectors.js';
+import { continuationRoutes } from './routes/continuation.js';
 import { finishActions, gateRoutes } from './routes/gate.js';
 import { keyRoutes } from './routes/keys.js';
 import { recordRoutes } from './routes/records.js';
@@ -23,7 +25,7 @@ export interface ApiOptions {
 export function createApi(runtime: Runtime, { localAdmin = false }: ApiOptions = {}): Hono<ApiEnv> {
   const api = new Hono<ApiEnv>();
   api
-    .use(async (c, next) => {
+    .use(cancelUnread, async (c, next) => {
       c.set('runtime', runtime);
       await next();
     })
@@ -31,6 +33,7 @@ export function createApi(runtime: Runtime, { localAdmin = false }: ApiOptions =
     .route('/v1/keys', keyRoutes)
     .route('/v1/gate', gateRoutes)
     .get('/v1/observe/*', finishActions)
+    .route('/v1/observe/sessions', continuationRoutes)
     .route('/v1/observe/sessions', sessionRoutes)
     .route('/v1/records', recordRoutes)
     .route('/v1/connectors', connectorRoutes)

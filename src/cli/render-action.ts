@@ -1,4 +1,5 @@
 import { plural, printable } from '../config/wording.js';
+import type { CountersignedAction } from '../gate/index.js';
 import { describeOutcome } from '../gate/wording.js';
 import type { Action } from '../store/actions.js';
 import { type Colours, table } from './terminal.js';
@@ -51,6 +52,12 @@ export function renderOutcome(action: Action, c: Colours): string {
   ]
     .filter(Boolean)
     .join('\n');
+}
+
+export function renderCountersigned(action: CountersignedAction, c: Colours): string {
+  const rows = action.skipped_rows.map(({ table, key, problem }) => printable(`Skipped ${table}: ${key}: ${problem}`));
+  const more = action.skipped > rows.length ? [`… and ${action.skipped - rows.length} more`] : [];
+  return [...rows, ...more, renderOutcome(action, c)].join('\n');
 }
 
 export async function renderAction(action: Action, c: Colours): Promise<string> {

@@ -29,7 +29,7 @@ export class Markers {
     batcher.marker = undefined;
     if (content !== this.#sign(content.slice(0, NONCE_LENGTH), xid)) return undefined;
     return store
-      .value<string | null>(store.sql`SELECT claiming_action(${connectorId}, ${xid}, ${Buffer.from(content)})`)
+      .value<string | null>(store.sql`SELECT claim_transaction(${connectorId}, ${xid}, ${Buffer.from(content)})`)
       .then((action) => {
         if (action) batcher.claim(action);
       });

@@ -51,6 +51,21 @@ export interface SkippedRow {
   problem: string;
 }
 
+export interface Skipped {
+  /** The plan's numbers of all the skipped rows, as an array literal. */
+  numbers: string;
+  /** The first of them. */
+  rows: SkippedRow[];
+}
+
+export const NOTHING_SKIPPED: Skipped = { numbers: '{}', rows: [] };
+
+const READ_SKIPPED = `
+  SELECT (SELECT coalesce(array_agg(DISTINCT n), '{}')::text FROM pg_temp.undo_conflicts) AS numbers,
+         (SELECT coalesce(json_agg(listed), '[]') FROM (
+            SELECT table_name AS "table", left(key, 200) AS key, problem FROM pg_temp.undo_conflicts ORDER BY 1, n LIMIT 10000
+          ) listed) AS rows`;
+
 /** The undo's one transaction on the watched database. */
 export class UndoTransaction {
   private constructor(
@@ -82,6 +97,11 @@ export class UndoTransaction {
     );
     const { code, message, detail } = rows[0] ?? {};
     if (code) throw Object.assign(new Error([message, detail].filter(Boolean).join('\n')), { code });
+  }
+
+  /** What a script that skips conflicts has left as it was. */
+  async skipped(): Promise<Skipped> {
+    return (await this.writer.query<Skipped>(READ_SKIPPED)).rows[0] ?? NOTHING_SKIPPED;
   }
 
   /** False if the server's answer was lost or was an error. Only the log can then tell what happened. */

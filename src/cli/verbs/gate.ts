@@ -1,9 +1,10 @@
 import type { Command } from 'commander';
 import { printable } from '../../config/wording.js';
+import type { CountersignedAction } from '../../gate/index.js';
 import type { Action } from '../../store/actions.js';
 import { type Client, pathPart, withClient } from '../client.js';
 import { addVerb, type JsonOption, wholeNumber } from '../options.js';
-import { renderAction, renderOutcome, renderRequest } from '../render-action.js';
+import { renderAction, renderCountersigned, renderOutcome, renderRequest } from '../render-action.js';
 import { type Colours, coloursFor, confirm, printResult, table, tell, withProgress } from '../terminal.js';
 
 interface ListOptions extends JsonOption {
@@ -31,13 +32,16 @@ async function renderList(actions: Action[], c: Colours): Promise<string> {
 }
 
 /** Signs the very action that it showed, even if `last` has come to name another meanwhile. */
-async function showAndCountersign(client: Client, wanted: string, asks: boolean): Promise<Action> {
+async function showAndCountersign(client: Client, wanted: string, asks: boolean): Promise<CountersignedAction> {
   const action = await client.get<Action>(actionPath(wanted));
   if (action.state === 'pending') {
     tell(`${await renderRequest(action, coloursFor(process.stderr))}\n`);
     if (asks) await confirm('Countersign it, and run it now?', 'Nothing was run. The action is still pending.');
   }
-  return withProgress('Running the undo and checking it', client.post<Action>(actionPath(action.id, '/countersign')));
+  return withProgress(
+    'Running the undo and checking it',
+    client.post<CountersignedAction>(actionPath(action.id, '/countersign')),
+  );
 }
 
 export function addGate(parent: Command): void {
@@ -71,7 +75,7 @@ export function addGate(parent: Command): void {
     .option('--yes', 'do not ask, even on a terminal')
     .action(async (id: string, { yes, json }: JsonOption & { yes?: boolean }) => {
       const action = await withClient((client) => showAndCountersign(client, id, process.stdin.isTTY && !yes));
-      await printResult(action, { json }, renderOutcome);
+      await printResult(action, { json }, renderCountersigned);
       if (action.verdict !== 'matches') process.exitCode = 1;
     });
 
