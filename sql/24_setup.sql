@@ -34,7 +34,8 @@ BEGIN
   IF FOUND THEN
     UPDATE progress SET lsn = slot_lsn WHERE connector_id = id;
   END IF;
-  UPDATE connector c SET initialised_tables = settings #> '{witness,watched_tables}' WHERE c.id = $1;
+  UPDATE connector c SET initialised_tables = settings #> '{witness,watched_tables}',
+    initialised_attribution = settings #> '{witness,attribution}' WHERE c.id = $1;
   PERFORM wake_decoder(id);
 END $$;
 

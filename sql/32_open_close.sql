@@ -29,6 +29,8 @@ BEGIN
   ELSIF NOT (c.initialised_tables @> (c.settings #> '{witness,watched_tables}')
          AND c.initialised_tables <@ (c.settings #> '{witness,watched_tables}')) THEN
     PERFORM fail('usage', format('witness.watched_tables of %s has changed since init.', c.name), format('Run %s.', init_command(c.name)));
+  ELSIF c.initialised_attribution <> c.settings #> '{witness,attribution}' THEN
+    PERFORM fail('usage', format('witness.attribution of %s has changed since init.', c.name), format('Run %s.', init_command(c.name)));
   END IF;
 END $$;
 

@@ -10,7 +10,9 @@ import { fileDigest, type Plugin } from '../store/connectors.js';
 import { migrateStore } from '../store/migrate.js';
 import { needsMigration, Store, storeConnection, type StoreVersion } from '../store/store.js';
 import { Admin } from './admin.js';
+import { planAttribution } from './attribution.js';
 import { needsSuperuserForLogin, setupProblems } from './checks.js';
+import { pluginProblems } from './plugin.js';
 import { Prober } from './probe.js';
 import { restoreIdentitySteps } from './remove.js';
 import { leaves, type Setup, setupSteps } from './setup.js';
@@ -174,6 +176,7 @@ export async function initConnector(request: InitRequest): Promise<InitResult> {
     const server = await watched.serverFacts(slot, slot);
     const store = await planStore(request, watched, storeAdmin);
     const existing = await findExisting(name, store);
+    const tables = await watched.tableFacts(settings.witness.watched_tables, slot);
     const setup: Setup = {
       name,
       slot,
@@ -182,14 +185,21 @@ export async function initConnector(request: InitRequest): Promise<InitResult> {
       walLimit: request.walLimit,
       login: chooseLogin(credentials.witnessUrl(name), slot, watched.connection),
       server,
-      tables: await watched.tableFacts(settings.witness.watched_tables, slot),
+      tables,
+      attribution: await planAttribution(watched, server, slot, settings.witness.attribution, tables),
       existing,
     };
-    const problems = [...setupProblems(setup), ...store.problems];
+    const problems = [
+      ...setupProblems(setup),
+      ...(await pluginProblems(watched, setup)),
+      ...setup.attribution.problems,
+      ...store.problems,
+    ];
     // The statement that a superuser is asked to run has to fit the password that the next init finds.
     if (needsSuperuserForLogin(setup) && !request.dryRun)
       credentials.witnessUrl(name).save(formatConnection(setup.login));
     if (problems.length > 0) refuse(problems);
+    for (const warning of setup.attribution.warnings) onProgress(warning);
 
     const result = {
       connector: name,

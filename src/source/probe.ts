@@ -5,6 +5,7 @@ import { errorCode } from '../config/errors.js';
 import { packagePath } from '../config/package.js';
 import type { Connector } from '../store/connectors.js';
 import type { Store } from '../store/store.js';
+import { pruneStamps } from './stamps.js';
 import { PINNED_SETTINGS, witnessConnection } from './witness.js';
 
 const DEFINITION = readFileSync(packagePath('sql', 'watched', 'definition.sql'), 'utf8');
@@ -18,6 +19,7 @@ const PROBE_SESSION = {
   ...PINNED_SETTINGS,
   synchronous_commit: 'local',
   default_transaction_read_only: 'off',
+  default_transaction_isolation: 'read committed',
   lock_timeout: '2s',
   plan_cache_mode: 'force_generic_plan',
 };
@@ -58,9 +60,12 @@ export class Prober {
         .catch(() => Promise.reject(explainConnectionError(error, this.#connection) as Error))
         .finally(() => neighbour.end());
     });
-    return store.value(
+    const fence = await store.value<string>(
       store.sql`SELECT record_probe(${connector.id}, ${seen}::text::jsonb, ${begun.began_at}::text::timestamptz)::text`,
     );
+    // Stamps that stay do no harm, and the next probe takes them.
+    await pruneStamps(this.#watched, connector.slot, AbortSignal.timeout(5000)).catch(() => undefined);
+    return fence;
   }
 
   async close(): Promise<void> {

@@ -5,6 +5,7 @@ import { formatIdentifier } from '../config/names.js';
 import type { Connector } from '../store/connectors.js';
 import type { Store } from '../store/store.js';
 import { Admin } from './admin.js';
+import { planAttribution } from './attribution.js';
 import { dropSlotStep, WITNESS_ROLE } from './setup.js';
 import { present, type Step } from './steps.js';
 import { witnessConnection } from './witness.js';
@@ -70,6 +71,7 @@ export async function dismantle(store: Store, admin: Admin, connector: Connector
     dropSlotStep(slot),
     { purpose: 'drop the publication', sql: `DROP PUBLICATION IF EXISTS ${publication};` },
   ]);
+  await admin.run((await planAttribution(admin, server, slot, false, [])).steps);
   await admin.run(await restoreIdentitySteps(store, admin, connector.id, publication));
   const roleStatements = present<string>(
     ...logins.map(dropLogin),

@@ -3,6 +3,8 @@ import { formatIdentifier } from '../config/names.js';
 import type { Settings } from '../config/settings.js';
 import type { Connector, Plugin } from '../store/connectors.js';
 import type { ServerFacts, TableFacts } from './admin.js';
+import { type AttributionPlan, stampTable } from './attribution.js';
+import { changePluginSteps } from './plugin.js';
 import { passwordClause, present, type Step } from './steps.js';
 
 export const WITNESS_ROLE = 'deedglass_witness';
@@ -19,6 +21,7 @@ export interface Setup {
   login: Connection;
   server: ServerFacts;
   tables: TableFacts[];
+  attribution: AttributionPlan;
   /** The connector as the store knows it from an earlier init. */
   existing: (Connector & { is_stuck: boolean; position: string | null }) | undefined;
 }
@@ -28,9 +31,9 @@ export function leaves({ tables }: Setup): TableFacts[] {
   return tables.filter((table) => table.kind === 'r' && table.is_logged);
 }
 
-export function needsSlot({ server, existing, plugin }: Setup): boolean {
+export function needsSlot({ server, existing }: Setup): boolean {
   const { slot } = server;
-  return !slot || slot.isLost || slot.plugin !== plugin || !server.publication || existing?.is_stuck === true;
+  return !slot || slot.isLost || !server.publication || existing?.is_stuck === true;
 }
 
 export function createLoginSql({ login, server }: Setup): string {
@@ -60,7 +63,7 @@ function publicationSteps(setup: Setup): Step[] {
   // On 18, full images of a table with a stored generated column need this, or the application's updates fail.
   const generated = server.major >= 18 ? ', publish_generated_columns = stored' : '';
   const options = `(publish = 'insert, update, delete, truncate', publish_via_partition_root = false${generated})`;
-  const wanted = new Set(leaves(setup).map((table) => table.name));
+  const wanted = new Set(leaves(setup).map((table) => table.name)).add(stampTable(slot));
   const statements = present<string>(
     !server.publication && `CREATE PUBLICATION ${slot} WITH ${options};`,
     server.publication?.isComplete === false && `ALTER PUBLICATION ${slot} SET ${options};`,
@@ -108,7 +111,7 @@ function slotSteps(setup: Setup): Step[] {
   return present<Step>(
     limits && { purpose: 'limit retained WAL', sql: walLimitSql(walLimit) },
     limits && { purpose: 'limit retained WAL', sql: 'SELECT pg_reload_conf();' },
-    needsSlot(setup) && server.slot && dropSlotStep(slot),
+    ...(needsSlot(setup) ? [server.slot && dropSlotStep(slot)] : changePluginSteps(setup)),
     // This waits for running transactions, and holds up none of them.
     needsSlot(setup) && {
       purpose,
@@ -120,5 +123,5 @@ function slotSteps(setup: Setup): Step[] {
 /** What is left to do on the watched database. The publication has to exist before the slot does. */
 export function setupSteps(setup: Setup): Step[] {
   const tables = present(...leaves(setup).map((table) => tableStep(setup, table)));
-  return [...roleSteps(setup), ...publicationSteps(setup), ...tables, ...slotSteps(setup)];
+  return [...roleSteps(setup), ...publicationSteps(setup), ...tables, ...setup.attribution.steps, ...slotSteps(setup)];
 }

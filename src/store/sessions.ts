@@ -88,6 +88,8 @@ export interface Exclusions {
   changed: number;
   excluded: number;
   included: number;
+  /** When it went by writer: how many of `changed` had no stamp. */
+  unknown?: number;
 }
 
 /** As the planner in SQL reads them. */
@@ -160,6 +162,16 @@ export function chooseTransactions(
   ids: string[],
 ): Promise<Exclusions> {
   return store.value(store.sql`SELECT choose_transactions(${session}, ${actor}, ${choice}, ${ids}::text[])`);
+}
+
+/** Leaves out everything that none of the roles, or none of the applications, wrote. An empty list accepts any. */
+export function keepWriters(
+  store: Store,
+  session: string,
+  actor: string,
+  { roles, applications }: { roles: string[]; applications: string[] },
+): Promise<Exclusions> {
+  return store.value(store.sql`SELECT keep_writers(${session}, ${actor}, ${roles}::text[], ${applications}::text[])`);
 }
 
 /** The undo script, piece by piece. Throws the refusal before the first piece. */

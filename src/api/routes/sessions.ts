@@ -3,6 +3,7 @@ import { closeSession, openSession, probeBeforePlanning, resumeSessions } from '
 import { purgeSession } from '../../store/records.js';
 import {
   chooseTransactions,
+  keepWriters,
   listSessions,
   pageTransactions,
   readSession,
@@ -81,6 +82,14 @@ export const sessionRoutes = new Hono<ApiEnv>()
       ]);
     });
     return c.json(await chooseTransactions(c.var.runtime.store, pathId(c), c.var.actor, request[0], [...request[1]]));
+  })
+
+  .post('/:id/exclude-other-writers', async (c) => {
+    const writers = await readBody(c, (z) => {
+      const names = z.array(z.string()).default([]);
+      return z.strictObject({ roles: names, applications: names });
+    });
+    return c.json(await keepWriters(c.var.runtime.store, pathId(c), c.var.actor, writers));
   })
 
   .post('/:id/include', async (c) => {

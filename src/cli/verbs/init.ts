@@ -56,7 +56,9 @@ export function addInit(parent: Command): void {
     .addOption(new Option('--tables <a,b>', 'the tables to watch').conflicts('schema'))
     .option('--schema <schema>', 'watch every table of this schema (default: public)')
     .option('--store-url <url>', 'an admin URL of the database for the store (default: a new database "deedglass")')
-    .addOption(new Option('--plugin <plugin>', 'the output plugin (default: pgoutput)').choices(['pgoutput']))
+    .addOption(
+      new Option('--plugin <plugin>', 'the output plugin (default: pgoutput)').choices(['pgoutput', 'wal2json']),
+    )
     .option('--wal-limit <size|none>', 'the most WAL that the server keeps for any slot')
     .option('--dry-run', 'check, and print the SQL without running it')
     .action(async (options: Options) => {
