@@ -19,4 +19,4 @@ GRANT EXECUTE ON FUNCTION purge_session TO deedglass_admin;
 GRANT EXECUTE ON FUNCTION seal_stale_sessions, expire_frames TO deedglass_admin, deedglass_cron;
 
 GRANT EXECUTE ON FUNCTION describe_writer TO deedglass_reader, deedglass_admin;
-GRANT EXECUTE ON FUNCTION exclude_other_writers TO deedglass_admin;
+GRANT EXECUTE ON FUNCTION exclude_other_writers, past_session TO deedglass_admin;

@@ -10,6 +10,7 @@ import { continuationRoutes } from './routes/continuation.js';
 import { finishActions, gateRoutes } from './routes/gate.js';
 import { keyRoutes } from './routes/keys.js';
 import { recordRoutes } from './routes/records.js';
+import { pastAndLiveRoutes } from './routes/past-and-live.js';
 import { sessionRoutes } from './routes/sessions.js';
 
 /** The one shape of every error response. */
@@ -36,6 +37,7 @@ export function createApi(runtime: Runtime, { localAdmin = false }: ApiOptions =
     .route('/v1/observe/sessions', continuationRoutes)
     .route('/v1/observe/sessions', sessionRoutes)
     .route('/v1/records', recordRoutes)
+    .route('/v1/observe/sessions', pastAndLiveRoutes)
     .route('/v1/connectors', connectorRoutes)
     .notFound((c) => {
       throw new Failure(

@@ -13,6 +13,7 @@ import { addList } from './verbs/list.js';
 import { addMigrate } from './verbs/migrate.js';
 import { addPurge } from './verbs/purge.js';
 import { addRecord } from './verbs/record.js';
+import { addPast } from './verbs/past.js';
 import { addRemove } from './verbs/remove.js';
 import { addRun } from './verbs/run.js';
 import { addServe } from './verbs/serve.js';
@@ -20,6 +21,7 @@ import { addShow } from './verbs/show.js';
 import { addStart } from './verbs/start.js';
 import { addStop } from './verbs/stop.js';
 import { addUndo } from './verbs/undo.js';
+import { addWatch } from './verbs/watch.js';
 
 const program = new Command('deedglass')
   .description('Records what an agent commits to Postgres, seals it, shows it and undoes it.')
@@ -40,6 +42,8 @@ const observe = program.command('observe').description('record, show and undo se
 addRun(observe);
 addStart(observe);
 addStop(observe);
+addPast(observe);
+addWatch(observe);
 addList(observe);
 addShow(observe);
 addExclude(observe);

@@ -2,6 +2,7 @@ import { plural, printable } from '../config/wording.js';
 import type { Change, Transaction } from '../store/sessions.js';
 import type { Colours } from './terminal.js';
 
+export const ROWS_PER_TRANSACTION = 20;
 const VALUE_CHARACTERS = 60;
 type Cell = Change['cells'][number];
 

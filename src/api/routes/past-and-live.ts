@@ -22,7 +22,6 @@ export const pastAndLiveRoutes = new Hono<ApiEnv>()
   .get('/:id/live', async (c) =>
     c.json(
       await nextTransactions(c.var.runtime, pathId(c), {
-        largestFirst: false,
         after: queryText(c, 'after'),
         limit: LIVE_PAGE,
         changes: queryNumber(c, 'changes', 0, 100) ?? 0,

@@ -27,7 +27,10 @@ export function addPast(parent: Command): void {
       const { connector, label, from, to } = options;
       const request = { connector, label, from: inLocalZone(from), to: to && inLocalZone(to) };
       const session = await withClient((client) =>
-        withProgress('Waiting for the decoder to pass the range', client.post<Session>('/observe/sessions/past', request)),
+        withProgress(
+          'Waiting for the decoder to pass the range',
+          client.post<Session>('/observe/sessions/past', request),
+        ),
       );
       await printResult(session, options, renderSession);
     });

@@ -3,7 +3,7 @@ import { Failure } from '../../config/errors.js';
 import type { Session, Transaction } from '../../store/sessions.js';
 import { type Client, sessionPath, withClient } from '../client.js';
 import { addVerb, collect, type JsonOption, tableNames, wholeNumber } from '../options.js';
-import { renderTransaction } from '../render-changes.js';
+import { renderTransaction, ROWS_PER_TRANSACTION } from '../render-changes.js';
 import { renderSession } from '../render-session.js';
 import { coloursFor, print, printStream, withProgress } from '../terminal.js';
 
@@ -15,8 +15,6 @@ interface Options extends JsonOption {
   table?: string[];
   limit: number;
 }
-
-const ROWS_PER_TRANSACTION = 20;
 
 async function showForPeople(
   client: Client,

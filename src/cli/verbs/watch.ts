@@ -23,15 +23,14 @@ async function newestOpen(client: Client, connector: string | undefined): Promis
 
 async function* follow(client: Client, id: string, json: boolean, table?: string[]): AsyncGenerator<Uint8Array> {
   const colours = coloursFor(process.stdout);
-  let after: string | undefined;
   let page: LivePage | undefined;
   while (!page?.done) {
+    const after: string | undefined = page?.next ?? undefined;
     const lastProblem = page?.problem;
     page = await client.get<LivePage>(sessionPath(id, '/live'), { after, table, changes: ROWS_PER_TRANSACTION });
     if (page.problem && page.problem !== lastProblem) tell(`Changes are held up: ${printable(page.problem)}`);
     for (const transaction of page.transactions) {
       yield Buffer.from(`${json ? JSON.stringify(transaction) : renderTransaction(transaction, colours).join('\n')}\n`);
-      after = transaction.id;
     }
   }
 }
