@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import t from 'tap';
-import { eventually, failureOf, ROOMY, startRig } from '../support/rig.js';
+import { failureOf, ROOMY, startRig } from '../support/rig.js';
 
 const rig = await startRig(t);
 const [{ setting: libraries }] = await rig.sql('postgres', "select setting from pg_config where name = 'PKGLIBDIR'");
@@ -54,6 +54,7 @@ t.test('one workload gives the same transactions, digests and undo under both pl
   const db = await rig.watch(t, SCHEMA, ROOMY);
   const twin = Object.assign(Object.create(db), { name: 'twin' });
   await twin.init(ROOMY, WAL2JSON);
+  t.teardown(() => twin.stopDecoder());
   const before = await db.contents();
   const recordBoth = async (...steps) => {
     const opened = await twin.start();
@@ -62,7 +63,7 @@ t.test('one workload gives the same transactions, digests and undo under both pl
   const digests = ({ id }) =>
     rig.store('select id, xid, digest from deedglass.session_transactions where session_id = $1 order by lsn', [id]);
   const statements = async (session) =>
-    (await db.undoSql(session)).replace(/^--.*\n/gm, '').replaceAll(session.id, '').replace(/'[0-9]+:[0-9]+:[0-9,]*'/g, '');
+    (await db.undoSql(session)).replace(/^--.*\n/gm, '').replaceAll(session.id, '').replace(/'\d+'::xid/g, 'the probe');
 
   const [plain, json] = await recordBoth(...WORKLOAD);
   t.same(json.flags, []);
@@ -70,13 +71,12 @@ t.test('one workload gives the same transactions, digests and undo under both pl
   t.same(json.transactions, plain.transactions, 'ids, times and counts');
   t.same(await digests(json), await digests(plain));
   t.equal(await statements(json), await statements(plain));
-  await twin.undo(json);
+  await db.undo(json);
   t.same(await db.contents(), before);
 
   const [plainTruncate, jsonTruncate] = await recordBoth('truncate emptied, parts');
   t.equal(jsonTruncate.counts['public.parts'].truncate, 2);
   t.same(await digests(jsonTruncate), await digests(plainTruncate));
-  await twin.stopDecoder();
 });
 
 t.test('what wal2json cannot show is flagged, and never undone', needsPlugin, async (t) => {
@@ -151,5 +151,5 @@ t.test('init refuses, before it changes anything, where wal2json cannot work', a
   t.match(err, 'The database is LATIN1');
   t.equal(err.includes('wal2json is not installed'), !isInstalled);
   t.same(await rig.sql('latin', 'select pubname from pg_publication'), []);
-  t.ok(await eventually(async () => (await rig.sql('latin', "select from pg_replication_slots where database = 'latin'")).length === 0));
+  t.same(await rig.sql('latin', "select slot_name from pg_replication_slots where database = 'latin'"), []);
 });
