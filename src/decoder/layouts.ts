@@ -11,6 +11,8 @@ export interface WatchedTable {
   generated: string[];
   sensitive: string[];
   covered: boolean;
+  /** Null for a partitioned table. */
+  original_identity: string | null;
   uniques: string[][];
 }
 

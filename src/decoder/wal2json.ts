@@ -68,7 +68,8 @@ export class Wal2jsonParser implements PluginParser {
     private readonly stampSchema: string | undefined,
     private readonly sink: ChangeSink,
   ) {
-    const covered = tables.filter((table) => table.covered);
+    // A partitioned table's TRUNCATE comes once more for each partition, as under pgoutput.
+    const covered = tables.filter((table) => table.covered && table.original_identity !== null);
     this.#tables = new Map(covered.map((table) => [`${table.schema_name}\0${table.table_name}`, table]));
     this.#sensitiveNames = covered.flatMap((table) => table.sensitive);
     const wanted = covered.map((table) => filterName(table.schema_name, table.table_name));
