@@ -118,9 +118,11 @@ CREATE OR REPLACE FUNCTION every_place(t undo_target) RETURNS int[] LANGUAGE sql
   SELECT ARRAY(SELECT generate_series(1, cardinality(t.columns)))
 $$;
 
-CREATE OR REPLACE FUNCTION without(places int[], unwanted int[]) RETURNS int[] LANGUAGE sql IMMUTABLE AS $$
-  SELECT ARRAY(SELECT place FROM unnest(places) AS place WHERE place <> ALL (coalesce(unwanted, '{}')))
-$$;
+CREATE OR REPLACE FUNCTION without(places int[], unwanted int[]) RETURNS int[] LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+  RETURN (
+    SELECT ARRAY(SELECT place FROM unnest(places) AS place WHERE place <> ALL (coalesce(unwanted, '{}'))));
+END $$;
 
 CREATE OR REPLACE FUNCTION among(places int[], wanted int[]) RETURNS int[] LANGUAGE sql IMMUTABLE AS $$
   SELECT ARRAY(SELECT place FROM unnest(places) AS place WHERE place = ANY (wanted))

@@ -1,11 +1,13 @@
 -- Each conflict query gives (table, key, problem) for the staged rows; the problem is null for a row that is fine.
 
 -- Names the staged row `s`: by table and key, and by number too where it may be skipped.
-CREATE OR REPLACE FUNCTION row_label(t undo_target, action "char") RETURNS text LANGUAGE sql STABLE AS $$
-  SELECT concat_ws(', ', CASE WHEN skips_conflicts() THEN 's.n' END, literal(t.name),
-    CASE WHEN t.key IS NULL THEN '''a row''' ELSE format('%s || ROW(%s)', literal(format('key (%s)=', each_column(t, t.key, '%1$s'))),
-      each_column(t, t.key, CASE action WHEN 'i' THEN 's.%3$s' ELSE 's.%2$s' END)) END)
-$$;
+CREATE OR REPLACE FUNCTION row_label(t undo_target, action "char") RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (
+    SELECT concat_ws(', ', CASE WHEN skips_conflicts() THEN 's.n' END, literal(t.name),
+      CASE WHEN t.key IS NULL THEN '''a row''' ELSE format('%s || ROW(%s)', literal(format('key (%s)=', each_column(t, t.key, '%1$s'))),
+        each_column(t, t.key, CASE action WHEN 'i' THEN 's.%3$s' ELSE 's.%2$s' END)) END));
+END $$;
 
 -- Values are compared as text, because = is missing for some types and too lenient for others (1.0 = 1.00).
 CREATE OR REPLACE FUNCTION changed_column_cases(t undo_target, places int[], is_update boolean) RETURNS text LANGUAGE sql STABLE AS $$
@@ -27,14 +29,24 @@ CREATE OR REPLACE FUNCTION taken_key_query(t undo_target, action "char") RETURNS
         key_match(t, 'now', 'o'), each_column(t, among(t.key, t.written), 'o.%2$s <> o.%3$s', ' OR ')) END), ''))
 $$;
 
-CREATE OR REPLACE FUNCTION row_text(t undo_target, template text) RETURNS text LANGUAGE sql STABLE AS $$
-  SELECT format('ROW(%s)::text', each_column(t, without(every_place(t), t.digested), template))
+CREATE OR REPLACE FUNCTION row_text(t undo_target, template text) RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (
+    SELECT format('ROW(%s)::text', each_column(t, without(every_place(t), t.digested), template)));
+END $$;
+
+-- The transactions in the window that wrote a target and are no part of the undo.
+CREATE OR REPLACE FUNCTION other_writers(s session, t undo_target) RETURNS text LANGUAGE sql STABLE AS $$
+  SELECT array_agg(xid % 4294967296 ORDER BY lsn)::text FROM tx
+  WHERE connector_id = s.connector_id AND lsn >= s.open_probe AND lsn < s.close_probe
+    AND shapes && ARRAY(SELECT id FROM plan_shape WHERE target = t.id)
+    AND NOT EXISTS (SELECT FROM member m WHERE m.session_id = s.id AND m.lsn = tx.lsn AND NOT m.excluded)
 $$;
 
--- The live rows of a keyless table that the undo may delete: equal to a staged row, and written in the window.
+-- The live rows of a keyless table that the undo may delete: equal to a staged row, and written by the session.
 CREATE OR REPLACE FUNCTION keyless_candidates(s session, t undo_target) RETURNS text LANGUAGE sql STABLE AS $$
-  SELECT format(E'%s t\nWHERE %s\n  AND EXISTS (SELECT FROM %s s WHERE %s = %s)',
-    target_sql(t), written_in_window(s), stage_name(t, 'd'), row_text(t, 's.%2$s'), row_text(t, 't.%1$s'))
+  SELECT format(E'%s t\nWHERE %s%s\n  AND EXISTS (SELECT FROM %s s WHERE %s = %s)', target_sql(t), written_in_window(s),
+    ' AND NOT t.xmin = ANY (' || quote_literal(other_writers(s, t)) || ')', stage_name(t, 'd'), row_text(t, 's.%2$s'), row_text(t, 't.%1$s'))
 $$;
 
 -- Compares the staged copies of each keyless row with the number of live ones.

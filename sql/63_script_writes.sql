@@ -4,9 +4,11 @@ CREATE OR REPLACE FUNCTION insert_sql(t undo_target, values_sql text, source tex
 $$;
 
 -- The value that an update leaves in a column of the live row `t`.
-CREATE OR REPLACE FUNCTION updated_value(t undo_target, place int, condition text) RETURNS text LANGUAGE sql STABLE AS $$
-  SELECT when_concerned(condition, format('s.%s::%s', staged(t, 'was', place), t.types[place]), 't.' || ident(t.columns[place]))
-$$;
+CREATE OR REPLACE FUNCTION updated_value(t undo_target, place int, condition text) RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (
+    SELECT when_concerned(condition, format('s.%s::%s', staged(t, 'was', place), t.types[place]), 't.' || ident(t.columns[place])));
+END $$;
 
 -- Deletes as many copies of each row as are staged.
 CREATE OR REPLACE FUNCTION keyless_delete_sql(s session, t undo_target) RETURNS text LANGUAGE sql STABLE AS $$

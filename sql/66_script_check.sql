@@ -67,6 +67,7 @@ BEGIN
   RETURN NEXT lines(
     comment_line(format('Lists the conflicts that the undo of Deedglass session %s would meet now.', s.id)),
     '-- It writes nothing and locks no row. Only the undo itself tries CHECK and exclusion constraints, and partial and expression indexes.',
+    (SELECT '-- Forced row security hides rows from the owner, so run it as a role with BYPASSRLS.' FROM plan_target WHERE (current).forces_row_security LIMIT 1),
     'BEGIN READ ONLY;', script_settings(), 'SET LOCAL search_path = pg_catalog, pg_temp;');
   FOR stage IN SELECT * FROM plan_stages() WHERE action <> 'r' LOOP
     RETURN QUERY SELECT values_cte(joint || stage_name(stage.t, stage.action), array_agg(name), array_agg(type), stage_lines_sql(stage.t, stage.action))

@@ -53,7 +53,7 @@ function walkKeyless(changes, live, verdict) {
   const lives = live.map(({ row, written }) => {
     const owed = copies.get(text(row));
     if (owed > 0 && written === 'later') verdict.doubts.push('an equal keyless row was written since');
-    if (!(owed < 0 && written === 'during')) return { from: row, to: row };
+    if (!(owed < 0 && written === 'agent')) return { from: row, to: row };
     copies.set(text(row), owed + 1);
     return { from: row, to: null, columns: new Set(Object.keys(row)) };
   });
@@ -67,7 +67,7 @@ function walkKeyless(changes, live, verdict) {
 const hasDuplicates = (values) => new Set(values).size < values.length;
 
 /**
- * `live` has each table's rows as { row, written: before | during | later }. The undo must stop if there are
+ * `live` has each table's rows as { row, written: before | agent | other | later }. The undo must stop if there are
  * `conflicts`, may stop if there are `doubts`, and otherwise must leave exactly `rows`.
  */
 export function expectedUndo(schema, changes, live) {

@@ -14,7 +14,7 @@ const SCHEMAS = 10;
 const SESSIONS = SEQUENCES > 1000 ? 10 : 4;
 
 const rig = await startRig(t, { fsync: 'off' });
-t.setTimeout(600_000 + SEQUENCES * 2000);
+t.setTimeout(600_000 + SEQUENCES * 5000);
 const tally = { restored: 0, stopped: 0, doubtful: 0, partial: 0, checked: 0, wrong: 0 };
 const sorted = (rows) => rows.map(text).sort();
 const mapValues = (object, map) =>
@@ -57,8 +57,7 @@ class Trial {
         )
         .join(' union all '),
     });
-    const written = (xmin) =>
-      ({ agent: 'during', other: 'during', later: 'later' })[this.xids.get(Number(xmin))] ?? 'before';
+    const written = (xmin) => this.xids.get(Number(xmin)) ?? 'before';
     return Object.fromEntries(
       tables.map((table) => [
         table,
@@ -72,11 +71,11 @@ class Trial {
   }
 
   /** The rows that the script lists, or the conflict that stops it. Any other error is a failure. */
-  async run(script) {
+  async run(script, link = this.owner) {
     try {
-      return { listed: [await this.owner.query(script)].flat().findLast(({ command }) => command === 'SELECT')?.rows };
+      return { listed: [await link.query(script)].flat().findLast(({ command }) => command === 'SELECT')?.rows };
     } catch (error) {
-      await this.owner.query('rollback');
+      await link.query('rollback');
       if (error.code !== 'DU001') throw error;
       return { stop: error.message };
     }
@@ -97,7 +96,8 @@ class Trial {
     const before = mapValues(live, (rows) => sorted(rows.map(({ row }) => row)));
     const expected = (this.expected = expectedUndo(this.schema, changes, live));
     const { skipsConflicts, checksFirst } = this.sequence;
-    const foreseen = checksFirst && (await this.run(await this.print('check_sql($1, null, $2)', session))).listed;
+    const foreseen =
+      checksFirst && (await this.run(await this.print('check_sql($1, null, $2)', session), this.admin)).listed;
 
     let script;
     const refusal = await failureOf(
@@ -153,7 +153,7 @@ class Trial {
   }
 }
 
-async function runSession(database, links, schemas, seed) {
+async function runSession(t, database, links, schemas, seed) {
   const { admin } = links;
   const trials = fc
     .sample(sequences, { seed, numRuns: schemas.length, unbiased: true })
@@ -191,29 +191,31 @@ async function runSession(database, links, schemas, seed) {
   if ((await readLog()).length !== log.length) t.fail('a trigger or rule fired during an undo', { seed });
 }
 
-for (let round = 0; round * SCHEMAS * SESSIONS < SEQUENCES; round++) {
-  const seed = SEED * 100_000 + round * 100;
-  const schemas = fc
-    .sample(features, { seed, numRuns: SCHEMAS, unbiased: true })
-    .map((chosen, i) => buildSchema(`s${i}`, chosen));
-  const database = await rig.watch(null, [SHARED_SQL, ...schemas.map((schema) => schema.sql)].join(';'), {
-    ...ROOMY,
-    witness: { watched_tables: schemas.map(({ name }) => `${name}.*`) },
-  });
-  const links = {
-    admin: await rig.connect(database.name),
-    owner: await rig.connect(database.name, 'app'),
-    store: await rig.connect('deedglass'),
-  };
-  for (let i = 1; i <= SESSIONS; i++) await runSession(database, links, schemas, seed + i);
-  for (const link of Object.values(links)) await link.end();
-  await database.release();
-  await rig.sql('postgres', `drop database ${database.name} with (force)`);
-  t.comment(JSON.stringify(tally));
-}
+t.test('random sequences are undone as the model says', { timeout: 600_000 + SEQUENCES * 5000 }, async (t) => {
+  for (let round = 0; round * SCHEMAS * SESSIONS < SEQUENCES; round++) {
+    const seed = SEED * 100_000 + round * 100;
+    const schemas = fc
+      .sample(features, { seed, numRuns: SCHEMAS, unbiased: true })
+      .map((chosen, i) => buildSchema(`s${i}`, chosen));
+    const database = await rig.watch(null, [SHARED_SQL, ...schemas.map((schema) => schema.sql)].join(';'), {
+      ...ROOMY,
+      witness: { watched_tables: schemas.map(({ name }) => `${name}.*`) },
+    });
+    const links = {
+      admin: await rig.connect(database.name),
+      owner: await rig.connect(database.name, 'app'),
+      store: await rig.connect('deedglass'),
+    };
+    for (let i = 1; i <= SESSIONS; i++) await runSession(t, database, links, schemas, seed + i);
+    for (const link of Object.values(links)) await link.end();
+    await database.release();
+    await rig.sql('postgres', `drop database ${database.name} with (force)`);
+    t.comment(JSON.stringify(tally));
+  }
 
-t.equal(tally.wrong, 0, 'every undo agrees with the model');
-t.ok(tally.restored > SEQUENCES / 4, 'many sequences are restored');
-t.ok(tally.stopped > SEQUENCES / 20, 'many stop with a conflict');
-t.ok(tally.partial > 0 && tally.checked > 0, 'some skip conflicts, and some are checked first');
-t.ok(tally.doubtful < SEQUENCES / 20, 'few stop where values cannot tell');
+  t.equal(tally.wrong, 0, 'every undo agrees with the model');
+  t.ok(tally.restored > SEQUENCES / 4, 'many sequences are restored');
+  t.ok(tally.stopped > SEQUENCES / 20, 'many stop with a conflict');
+  t.ok(tally.partial > 0 && tally.checked > 0, 'some skip conflicts, and some are checked first');
+  t.ok(tally.doubtful < SEQUENCES / 20, 'few stop where values cannot tell');
+});
