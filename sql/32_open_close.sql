@@ -76,6 +76,8 @@ BEGIN
   INSERT INTO session (id, connector_id, label, opened_by, opened_at, opened_by_time, open_probe, from_lsn)
   VALUES (new_session, c.id, check_label(label), actor,
           CASE WHEN fence IS NULL THEN greatest((watched_clock(c.id)).earliest, p.at) ELSE p.at END, fence IS NULL, p.lsn, p.lsn);
+  UPDATE session SET note = 'It has no baseline, because it was opened from SQL.'
+  WHERE id = new_session AND fence IS NULL AND (c.settings #> '{witness,observe,baseline}')::boolean;
   RETURN new_session;
 END $$;
 

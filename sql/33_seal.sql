@@ -39,6 +39,7 @@ BEGIN
     'transactions', everything.listed, 'changes_digest', everything.changes_digest,
     'left_out', CASE WHEN s.sealed_at IS NULL THEN '{"count": 0, "ids": [], "digest": ""}' ELSE (list_transactions(s.id, true)).listed END)
   INTO body FROM list_transactions(s.id, false) everything;
+  body := body || seal_baseline(s, body);
   written := append_record(kind, s.closed_by, s.id, body);
   UPDATE session
   SET state = 'sealed', summary = body, record_seq = written, flags = ARRAY(SELECT jsonb_array_elements_text(body -> 'flags'))

@@ -18,6 +18,7 @@ BEGIN
     'counts', summary -> 'counts', 'findings', summary -> 'findings', 'not_watched', summary -> 'not_watched',
     'transaction_count', coalesce((summary #> '{transactions,count}')::bigint, (SELECT count(*) FROM member WHERE session_id = s.id)),
     'excluded_count', s.dropped_exclusions + (SELECT count(*) FROM exclusion WHERE session_id = s.id), 'frames', s.frames,
+    'baseline', baseline_json(s),
     'record', (SELECT json_build_object('seq', seq, 'hash', encode(hash, 'hex')) FROM deedglass.record WHERE seq = s.record_seq));
 END $$;
 

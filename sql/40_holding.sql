@@ -11,6 +11,7 @@ $$;
 CREATE OR REPLACE FUNCTION stored_bytes(connector_id int) RETURNS bigint
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = deedglass, pg_temp AS $$
   SELECT p.bytes - coalesce(r.freed_bytes, 0)
+    + (SELECT coalesce(sum(b.bytes), 0)::bigint FROM baseline b JOIN session s ON s.id = b.session_id WHERE s.connector_id = $1)
   FROM progress p LEFT JOIN retention r USING (connector_id) WHERE p.connector_id = $1
 $$;
 

@@ -52,6 +52,7 @@ CREATE OR REPLACE FUNCTION drop_session_frames(s session, reason text, actor tex
 BEGIN
   WITH gone AS (DELETE FROM exclusion WHERE session_id = s.id RETURNING lsn)
   UPDATE session SET frames = reason, dropped_exclusions = (SELECT count(*) FROM gone) WHERE id = s.id;
+  PERFORM drop_baseline(s.id);
   WHILE reason = 'purged' LOOP
     EXIT WHEN drop_transactions(s.connector_id, ARRAY(
       SELECT lsn FROM unheld_transactions(s.connector_id, lsn_range(s.from_lsn, s.to_lsn), false, 5000))) = 0;

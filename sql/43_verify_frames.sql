@@ -92,6 +92,8 @@ LANGUAGE sql STABLE SET jit = off AS $$
   UNION ALL
   SELECT format('the table shape %s does not match its id', (shape).id) FROM session_shapes(s.id, true) WHERE shape_digest(shape) <> (shape).id
   UNION ALL
+  SELECT * FROM baseline_problems(s, seal)
+  UNION ALL
   SELECT 'a frame''s bounds do not match its contents' WHERE EXISTS (
     SELECT FROM frames_between(s.connector_id, s.from_lsn, s.to_lsn)
     WHERE (first_lsn, last_lsn) IS DISTINCT FROM (lsns[1], lsns[cardinality(lsns)]))

@@ -7,7 +7,7 @@ RETURN table_name IS NULL OR coalesce(nullif(options -> 'tables', 'null') ? tabl
 CREATE OR REPLACE FUNCTION undo_shapes(s session, options jsonb)
 RETURNS TABLE (shape shape, inserts numeric, updates numeric, deletes numeric, truncates numeric, capped bigint)
 LANGUAGE sql STABLE AS $$
-  SELECT * FROM session_shapes(s.id, false) WHERE is_chosen(options, (shape).root)
+  SELECT * FROM shapes_with_baseline(s) WHERE is_chosen(options, (shape).root)
 $$;
 
 CREATE OR REPLACE FUNCTION undo_max_rows(s session, options jsonb) RETURNS bigint LANGUAGE sql STABLE AS $$
@@ -32,6 +32,8 @@ LANGUAGE sql AS $$
   FROM shapes HAVING sum(inserts + updates + deletes) > undo_max_rows(s, options)
   UNION ALL
   SELECT DISTINCT 'truncate', (shape).root, 'it was truncated, and a TRUNCATE logs no rows' FROM shapes WHERE truncates > 0
+  UNION ALL
+  SELECT * FROM truncate_refusals(s, options)
   UNION ALL
   SELECT DISTINCT 'image_cap', (shape).root, 'a transaction was larger than the images kept of it (decoder.max_images_per_tx)'
   FROM shapes WHERE capped > 0
@@ -72,6 +74,6 @@ BEGIN
     SELECT jsonb_build_object(
       'reasons', array_agg(reason ORDER BY reason),
       'message', format(E'The undo of %s is refused. Nothing was changed.\n%s', s.id, string_agg(lines, E'\n' ORDER BY reason)),
-      'hint', string_agg(DISTINCT refusal_next_step(reason, s), E'\n'))
+      'hint', string_agg(DISTINCT coalesce(rescue_step(reason, s), refusal_next_step(reason, s)), E'\n'))
     FROM reasons HAVING count(*) > 0);
 END $$;

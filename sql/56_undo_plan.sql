@@ -23,6 +23,7 @@ BEGIN
   END IF;
   PERFORM plan_targets(s, options);
   PERFORM load_plan_rows(s);
+  PERFORM load_truncated_rows(s);
   PERFORM net_keyless_rows();
   PERFORM net_keyed_rows();
   PERFORM refuse_digests(s);

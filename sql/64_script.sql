@@ -97,6 +97,7 @@ DECLARE
         E'\n-- Lock the rows, and stop if anyone has changed what the undo would touch.', script_row_locks(s), script_conflict_checks(s),
         E'\n-- Write, and stop if any other row changed, in any table.\n' || script_writes(s),
         E'\n-- Stop unless the rows are as planned.\n' || script_result_checks()) END,
+      script_sequences(s),
       E'\n' || script_switches(true))),
     'EXCEPTION', indent(script_error_handlers()), 'END');
   tag text := '$undo$';

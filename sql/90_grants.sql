@@ -20,3 +20,6 @@ GRANT EXECUTE ON FUNCTION seal_stale_sessions, expire_frames TO deedglass_admin,
 
 GRANT EXECUTE ON FUNCTION describe_writer TO deedglass_reader, deedglass_admin;
 GRANT EXECUTE ON FUNCTION exclude_other_writers, past_session TO deedglass_admin;
+
+GRANT SELECT ON baselines TO deedglass_reader, deedglass_admin;
+GRANT EXECUTE ON FUNCTION rescue_sql TO deedglass_admin;

@@ -5,6 +5,7 @@ import { requireAdmin } from './auth.js';
 import type { ApiEnv } from './context.js';
 import { capBody } from './input.js';
 import { cancelUnread } from './output.js';
+import { baselineRoutes } from './routes/baselines.js';
 import { connectorRoutes } from './routes/connectors.js';
 import { continuationRoutes } from './routes/continuation.js';
 import { finishActions, gateRoutes } from './routes/gate.js';
@@ -36,6 +37,7 @@ export function createApi(runtime: Runtime, { localAdmin = false }: ApiOptions =
     .get('/v1/observe/*', finishActions)
     .route('/v1/observe/sessions', continuationRoutes)
     .route('/v1/observe/sessions', sessionRoutes)
+    .route('/v1/observe', baselineRoutes)
     .route('/v1/records', recordRoutes)
     .route('/v1/observe/sessions', pastAndLiveRoutes)
     .route('/v1/connectors', connectorRoutes)

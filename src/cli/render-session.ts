@@ -5,6 +5,7 @@ import {
   OBSERVED_CAVEAT,
   plural,
   printable,
+  rescueSqlCommand,
   undoSqlCommand,
 } from '../config/wording.js';
 import { type Session, totalChanges } from '../store/sessions.js';
@@ -82,10 +83,13 @@ function nextSteps(session: Session, c: Colours): string[] {
       `Then the free way back:  ${undo}`,
     ];
   }
-  if (session.transaction_count === 0) return [];
+  const rescueCommand = rescueSqlCommand(session);
+  const rescue = rescueCommand ? [`Back to its baseline:      ${c.cyan(rescueCommand)}`] : [];
+  if (session.transaction_count === 0) return rescue;
   return [
     `Leave out another writer:  ${c.cyan(`deedglass observe exclude ${id} dtx_…`)}`,
     `The free way back:         ${undo}`,
+    ...rescue,
   ];
 }
 

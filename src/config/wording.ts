@@ -17,6 +17,16 @@ export function undoSqlCommand(sessionId: string): string {
   return `deedglass observe show ${sessionId} --undo-sql`;
 }
 
+/** The way back for a session whose tables were altered or lost sight of, if it has a baseline. */
+export function rescueSqlCommand(session: {
+  id: string;
+  flags: string[];
+  baseline: object | null;
+}): string | undefined {
+  const isNeeded = session.flags.includes('ddl') || session.flags.includes('coverage');
+  return isNeeded && session.baseline ? `deedglass observe show ${session.id} --rescue-sql` : undefined;
+}
+
 export function plural(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`;
 }

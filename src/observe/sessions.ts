@@ -35,7 +35,7 @@ export async function waitForDecoder(runtime: Runtime, connector: Connector, wai
 export async function openSession(
   runtime: Runtime,
   actor: string,
-  request: { connector?: string; label?: string | null },
+  request: { connector?: string; label?: string | null; baseline?: boolean },
 ): Promise<Session> {
   const { store } = runtime;
   const startedAt = Date.now();
@@ -45,14 +45,21 @@ export async function openSession(
   // Catching up first proves that the slot works, and leaves the close only the session's own changes to wait for.
   const [backlogEnd] = await Promise.all([prober.probe(), runtime.recorder(connector)]);
   await store.sql`SELECT require_coverage(c, latest_probe(id)) FROM connector c WHERE id = ${connector.id}`;
-  const failure = await waitForDecoder(runtime, connector, {
-    isDone: () =>
-      store.value(store.sql`SELECT lsn >= ${backlogEnd} FROM progress WHERE connector_id = ${connector.id}`),
-    patienceMs: PATIENCE_MS,
-    stopOnFailure: true,
-  });
-  if (failure) throw failure as Error;
+  const reach = async (lsn: string) => {
+    const failure = await waitForDecoder(runtime, connector, {
+      isDone: () => store.value(store.sql`SELECT lsn >= ${lsn} FROM progress WHERE connector_id = ${connector.id}`),
+      patienceMs: PATIENCE_MS,
+      stopOnFailure: true,
+    });
+    if (failure) throw failure as Error;
+  };
+  await reach(backlogEnd);
   await keepUpWithExpiry(runtime, startedAt);
+  if (connector.settings.witness.observe.baseline && request.baseline !== false) {
+    const { openWithBaseline } = await import('./baseline.js');
+    const opening = { label: request.label ?? null, actor, after: backlogEnd, probe: () => prober.probe(), reach };
+    return readSession(store, await openWithBaseline(store, connector, opening));
+  }
   const fence = await prober.probe();
   const id = await store.value<string>(
     store.sql`SELECT start_session(${connector.name}, ${request.label ?? null}, ${actor}, ${fence})`,

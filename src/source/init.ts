@@ -11,6 +11,7 @@ import { migrateStore } from '../store/migrate.js';
 import { needsMigration, Store, storeConnection, type StoreVersion } from '../store/store.js';
 import { Admin } from './admin.js';
 import { planAttribution } from './attribution.js';
+import { planBaseline, suitsBaseline } from './baseline-setup.js';
 import { needsSuperuserForLogin, setupProblems } from './checks.js';
 import { pluginProblems } from './plugin.js';
 import { Prober } from './probe.js';
@@ -38,6 +39,8 @@ export interface InitResult {
   file: string;
   wrote_file: boolean;
   store: string;
+  baseline: boolean;
+  baseline_notes: string[];
   /** With a dry run, what would have been run. */
   sql?: string;
 }
@@ -162,9 +165,8 @@ export async function initConnector(request: InitRequest): Promise<InitResult> {
   const { name, onProgress } = request;
   const file = connectorFilePath(name);
   const savedText = readIfPresent(file);
-  const fileText =
-    savedText ?? starterFile({ tables: request.tables ?? [{ schema: 'public', table: null }], baseline: false });
-  const settings = parseConnectorFile(fileText, file);
+  const wanted = request.tables ?? [{ schema: 'public', table: null }];
+  const saved = savedText === undefined ? undefined : parseConnectorFile(savedText, file);
   if (savedText !== undefined && request.tables) onProgress(`${file} exists, so its witness.watched_tables is used.`);
 
   const watched = new Admin(parseConnection(request.url, '--url', process.env), onProgress);
@@ -174,6 +176,10 @@ export async function initConnector(request: InitRequest): Promise<InitResult> {
   try {
     const slot = `deedglass_${name.replaceAll('-', '_')}`;
     const server = await watched.serverFacts(slot, slot);
+    const fileText =
+      savedText ??
+      starterFile({ tables: wanted, baseline: await suitsBaseline(watched, wanted, server.role.isSuperuser) });
+    const settings = saved ?? parseConnectorFile(fileText, file);
     const store = await planStore(request, watched, storeAdmin);
     const existing = await findExisting(name, store);
     const tables = await watched.tableFacts(settings.witness.watched_tables, slot);
@@ -189,10 +195,13 @@ export async function initConnector(request: InitRequest): Promise<InitResult> {
       attribution: await planAttribution(watched, server, slot, settings.witness.attribution, tables),
       existing,
     };
+    const baseline = await planBaseline(watched, setup);
+    setup.baselineSteps = baseline.steps;
     const problems = [
       ...setupProblems(setup),
       ...(await pluginProblems(watched, setup)),
       ...setup.attribution.problems,
+      ...baseline.problems,
       ...store.problems,
     ];
     // The statement that a superuser is asked to run has to fit the password that the next init finds.
@@ -208,6 +217,8 @@ export async function initConnector(request: InitRequest): Promise<InitResult> {
       file,
       wrote_file: savedText === undefined && !request.dryRun,
       store: describeConnection(store.login),
+      baseline: settings.witness.observe.baseline,
+      baseline_notes: baseline.notes,
     };
     if (request.dryRun) return { ...result, sql: printSteps(store, watched, setupSteps(setup)) };
     if (result.wrote_file) writePrivate(file, fileText);

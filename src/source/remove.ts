@@ -6,6 +6,7 @@ import type { Connector } from '../store/connectors.js';
 import type { Store } from '../store/store.js';
 import { Admin } from './admin.js';
 import { planAttribution } from './attribution.js';
+import { revokeBaselineSteps } from './baseline-setup.js';
 import { dropSlotStep, WITNESS_ROLE } from './setup.js';
 import { present, type Step } from './steps.js';
 import { witnessConnection } from './witness.js';
@@ -73,6 +74,7 @@ export async function dismantle(store: Store, admin: Admin, connector: Connector
   ]);
   await admin.run((await planAttribution(admin, server, slot, false, [])).steps);
   await admin.run(await restoreIdentitySteps(store, admin, connector.id, publication));
+  for (const login of logins) await admin.run(await revokeBaselineSteps(admin, login));
   const roleStatements = present<string>(
     ...logins.map(dropLogin),
     others.length === 0 && `DROP ROLE IF EXISTS ${WITNESS_ROLE};`,

@@ -22,6 +22,8 @@ export interface Setup {
   server: ServerFacts;
   tables: TableFacts[];
   attribution: AttributionPlan;
+  /** The grants that witness.observe.baseline needs, or no longer does. */
+  baselineSteps?: Step[];
   /** The connector as the store knows it from an earlier init. */
   existing: (Connector & { is_stuck: boolean; position: string | null }) | undefined;
 }
@@ -123,5 +125,12 @@ function slotSteps(setup: Setup): Step[] {
 /** What is left to do on the watched database. The publication has to exist before the slot does. */
 export function setupSteps(setup: Setup): Step[] {
   const tables = present(...leaves(setup).map((table) => tableStep(setup, table)));
-  return [...roleSteps(setup), ...publicationSteps(setup), ...tables, ...setup.attribution.steps, ...slotSteps(setup)];
+  return [
+    ...roleSteps(setup),
+    ...(setup.baselineSteps ?? []),
+    ...publicationSteps(setup),
+    ...tables,
+    ...setup.attribution.steps,
+    ...slotSteps(setup),
+  ];
 }

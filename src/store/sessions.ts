@@ -25,6 +25,8 @@ export interface Session {
   transaction_count: number;
   excluded_count: number;
   frames: 'held' | 'expired' | 'purged';
+  /** Null if none was copied, or none was needed. `lacking` says why it has no definitions. */
+  baseline: { tables: number; rows: number; bytes: number; lacking: string | null } | null;
   record: { seq: number; hash: string } | null;
   /** Only at a glance: it is large and has no seal yet, so its counts and flags were not worked out. */
   uncounted?: true;
@@ -102,6 +104,12 @@ export interface UndoOptions {
   check?: boolean;
 }
 
+export interface RescueOptions {
+  tables?: string[];
+  /** Restore the other columns of a table whose sensitive values were stored only as digests. */
+  without_sensitive: boolean;
+}
+
 export interface Refusal {
   reasons: string[];
   message: string;
@@ -174,17 +182,24 @@ export function keepWriters(
   return store.value(store.sql`SELECT keep_writers(${session}, ${actor}, ${roles}::text[], ${applications}::text[])`);
 }
 
-/** The undo script, piece by piece. Throws the refusal before the first piece. */
-export async function* streamUndoSql(store: Store, session: string, options: UndoOptions): AsyncGenerator<string> {
+/** The undo or rescue script, piece by piece. Throws the refusal before the first piece. */
+export async function* streamUndoSql(
+  store: Store,
+  session: string,
+  options: UndoOptions | RescueOptions,
+  kind: 'undo' | 'rescue' = 'undo',
+): AsyncGenerator<string> {
   const sql = await store.sql.reserve();
   try {
     // One snapshot, so that an exclusion made meanwhile cannot split the plan.
     await sql`BEGIN ISOLATION LEVEL REPEATABLE READ`;
     const refusal = await store.value<Refusal | null>(
-      sql`SELECT plan_undo(${session}, ${JSON.stringify(options)}::text::jsonb)`,
+      sql`SELECT ${sql(`plan_${kind}`)}(${session}, ${JSON.stringify(options)}::text::jsonb)`,
     );
     if (refusal) throw new Failure('refused', refusal.message, refusal.hint);
-    for await (const rows of sql<{ piece: string }[]>`SELECT piece FROM undo_script(${session})`.cursor(8)) {
+    for await (const rows of sql<{ piece: string }[]>`SELECT piece FROM ${sql(`${kind}_script`)}(${session})`.cursor(
+      8,
+    )) {
       for (const { piece } of rows) yield `${piece}\n`;
     }
   } finally {

@@ -48,7 +48,11 @@ export const sessionRoutes = new Hono<ApiEnv>()
 
   .post('/', async (c) => {
     const request = await readBody(c, (z) =>
-      z.strictObject({ connector: z.string().optional(), label: z.string().nullish() }),
+      z.strictObject({
+        connector: z.string().optional(),
+        label: z.string().nullish(),
+        baseline: z.literal(false).optional(),
+      }),
     );
     return c.json(await openSession(c.var.runtime, c.var.actor, request), 201);
   })

@@ -3,6 +3,7 @@ import { openPool, parseConnection } from '../../config/connection.js';
 import { startSandbox } from '../../sandbox/index.js';
 import { print } from '../terminal.js';
 import { playCarelessAgent } from './careless-agent.js';
+import { playSchemaReset } from './schema-reset.js';
 import { demoFile, Stage } from './stage.js';
 
 async function openShop(stage: Stage): Promise<void> {
@@ -12,6 +13,9 @@ async function openShop(stage: Stage): Promise<void> {
   await superuser.unsafe(`CREATE ROLE shop LOGIN PASSWORD '${sandbox.password}'`);
   await superuser`CREATE DATABASE shop OWNER shop`;
   await superuser.end();
+  // Before Postgres 15 the database's owner does not own this schema, and could not reset it.
+  const admin = openPool(parseConnection(sandbox.url('shop'), 'The sandbox'), {});
+  await admin`ALTER SCHEMA public OWNER TO shop`.finally(() => admin.end());
   await stage.runScript(demoFile('shop.sql') + demoFile('shop-rows.sql'));
   const init = ['connector', 'postgres', 'init', '--name', 'shop', '--url'];
   await stage.show([...init, sandbox.url('shop')], `${init.join(' ')} postgres://…/shop`);
@@ -33,6 +37,7 @@ export async function playDemo(keep: boolean): Promise<void> {
   try {
     await openShop(stage);
     await playCarelessAgent(stage);
+    await playSchemaReset(stage);
     if (keep) await keepRunning(stage);
   } finally {
     await stage.shop.end({ timeout: 1 });

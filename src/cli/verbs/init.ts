@@ -39,6 +39,7 @@ function render(result: InitResult, c: Colours): string {
     `Store:     ${printable(result.store)}`,
     `Settings:  ${result.file}`,
     ...(result.wrote_file ? ['           It raises decoder.max_images_per_tx and undo.max_rows to 5,000,000.'] : []),
+    `Baseline:  ${result.baseline_notes.join('\n           ')}`,
     '',
     `Record a run:  ${c.cyan(`deedglass observe run --connector ${result.connector} -- ./agent.sh`)}`,
   ].join('\n');

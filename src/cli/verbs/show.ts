@@ -11,6 +11,8 @@ interface Options extends JsonOption {
   undoSql?: boolean;
   checkSql?: boolean;
   skipConflicts?: boolean;
+  rescueSql?: boolean;
+  withoutSensitive?: boolean;
   maxRows?: number;
   table?: string[];
   limit: number;
@@ -45,6 +47,12 @@ export function addShow(parent: Command): void {
   )
     .addOption(new Option('--undo-sql', 'print the SQL that undoes it, for you to review and run').conflicts('json'))
     .addOption(
+      new Option('--rescue-sql', 'print the SQL that restores dropped or rewritten tables from the baseline').conflicts(
+        ['json', 'undoSql', 'checkSql', 'maxRows'],
+      ),
+    )
+    .option('--without-sensitive', 'with --rescue-sql: restore every column but those stored only as digests')
+    .addOption(
       new Option('--check-sql', "print a read-only query that lists the undo's conflicts").conflicts([
         'json',
         'undoSql',
@@ -63,12 +71,20 @@ export function addShow(parent: Command): void {
       if (options.skipConflicts && !options.undoSql) {
         throw new Failure('usage', '--skip-conflicts applies to an undo.', 'Add --undo-sql.');
       }
+      if (options.withoutSensitive && !options.rescueSql) {
+        throw new Failure('usage', '--without-sensitive applies to a rescue.', 'Add --rescue-sql.');
+      }
       const table = await tableNames(options.table);
       await withClient(async (client) => {
         if (options.undoSql || options.checkSql) {
           const query = { max_rows: options.maxRows, table, skip_conflicts: options.skipConflicts };
           const script = client.stream(sessionPath(id, options.checkSql ? '/check.sql' : '/undo.sql'), query);
           await printStream(await withProgress('Planning the undo', script));
+        } else if (options.rescueSql) {
+          const query = { table, without_sensitive: options.withoutSensitive };
+          await printStream(
+            await withProgress('Planning the rescue', client.stream(sessionPath(id, '/rescue.sql'), query)),
+          );
         } else if (options.json) {
           await printStream(await client.stream(sessionPath(id), { transactions: 'all' }));
         } else {

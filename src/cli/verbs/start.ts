@@ -7,12 +7,14 @@ import { openWithProgress } from '../waiting.js';
 export interface OpenOptions extends JsonOption {
   connector?: string;
   label?: string;
+  baseline: boolean;
 }
 
 export function addOpenOptions(verb: Command): Command {
   return verb
     .option('--connector <name>', 'the connector, if there are several')
-    .option('--label <text>', 'what the session is for');
+    .option('--label <text>', 'what the session is for')
+    .option('--no-baseline', 'do not copy the watched tables first, whatever witness.observe.baseline says');
 }
 
 export function addStart(parent: Command): void {
