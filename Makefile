@@ -1,4 +1,4 @@
-.PHONY: bench build demo test lint format test-matrix
+.PHONY: test-kills test-large bench build demo test lint format test-matrix
 
 BIN := node_modules/.bin
 INSTALLED := node_modules/.package-lock.json
@@ -18,6 +18,15 @@ test: build
 # BENCH names some of them: make bench BENCH="bulk undo"
 bench: build
 	@node test/bench/run.js $(BENCH)
+
+# kill -9 of the decoder under load, KILLS times, and then the other faults.
+KILLS ?= 200
+test-kills: build
+	KILLS=$(KILLS) TAP_TIMEOUT=0 node test/observe/faults.test.js
+
+# Values of 100 MB to over 1 GB. It needs about 8 GB of memory.
+test-large: build
+	node test/decoder/large-values.js
 
 lint: $(INSTALLED)
 	$(BIN)/eslint --max-warnings 0 .

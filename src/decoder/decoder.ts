@@ -1,10 +1,10 @@
 import { credentials } from '../config/credentials.js';
-import { errorCode, errorMessage } from '../config/errors.js';
-import { witnessConnection } from '../source/witness.js';
+import { errorCode, errorMessage, Failure } from '../config/errors.js';
 import type { Connector } from '../store/connectors.js';
 import type { Store } from '../store/store.js';
 import { Batcher } from './batcher.js';
 import { parseLsn } from '../source/lsn.js';
+import type { Link } from './link.js';
 import { Markers } from './markers.js';
 import { createParser } from './plugins.js';
 import { Transport } from './transport.js';
@@ -14,13 +14,26 @@ const BATCH_BYTES = 4 * 2 ** 20;
 /** While there is a backlog, the position is stored this often. Once caught up, it is stored at once. */
 const BACKLOG_CUT_MS = 200;
 
-/** Errors that the server would raise again at the same place in the log, for ever. */
+const TOO_LARGE = 'the log holds a row that is too large for Postgres to send';
+const NO_SLOT = 'the replication slot was dropped, or replaced by one of another kind';
+
+/** Errors that would be raised again at the same place in the log, for ever. */
 const DEAD_ENDS: Record<string, string> = {
   '42704': 'the publication or the replication slot was dropped',
   '22021': 'the log holds text that is not valid UTF-8',
   '22P05': 'the log holds text that has no UTF-8 form',
-  '54000': 'the log holds a row that is too large for Postgres to send',
+  '54000': TOO_LARGE,
+  ERR_OUT_OF_RANGE: 'the log holds a row that is too large for Deedglass to read',
 };
+
+function deadEnd(error: unknown): string | undefined {
+  // Printing one value as more than 1 GB of text fails with no code of its own.
+  if (errorMessage(error).startsWith('invalid memory alloc request size')) return TOO_LARGE;
+  return DEAD_ENDS[errorCode(error) ?? ''];
+}
+
+/** A dead end took the transactions just before it down with their batch. A careful pass saves them. */
+export class NeedsCare extends Error {}
 
 /** One pass from the slot to the store: from the stored position until something goes wrong or it is stopped. */
 export class Decoder {
@@ -31,6 +44,8 @@ export class Decoder {
   #cutAt = 0;
   #hasOpenBatch = false;
   #caughtUp = false;
+  /** Up to here, each transaction is stored by itself. */
+  #carefulUntil = -1n;
   readonly #batcher: Batcher;
 
   constructor(
@@ -50,10 +65,8 @@ export class Decoder {
   }
 
   /** Returns only when `signal` stops it. */
-  async run(signal: AbortSignal): Promise<void> {
-    const { connector } = this;
-    const patienceMs = Math.max(6000 * connector.settings.decoder.heartbeat, 10_000);
-    const transport = await Transport.connect(witnessConnection(connector.name), connector.slot, patienceMs);
+  async run(link: Link, careful: boolean, signal: AbortSignal): Promise<void> {
+    const transport = await Transport.connect(link, this.connector, signal);
     this.#transport = transport;
     const stop = () => {
       transport.close();
@@ -64,7 +77,7 @@ export class Decoder {
     signal.addEventListener('abort', stop);
     try {
       signal.throwIfAborted();
-      await this.#stream(transport);
+      await this.#stream(transport, careful);
     } catch (error) {
       if (!signal.aborted) throw await this.#explain(error);
     } finally {
@@ -77,22 +90,25 @@ export class Decoder {
     }
   }
 
-  async #stream(transport: Transport): Promise<never> {
-    const { store, connector } = this;
-    const { systemId, timeline, serverLsn, slotLsn } = await transport.identify();
-    this.#position = parseLsn(
-      await store.value(store.sql`
-        SELECT resume_decoder(${connector.id}, ${systemId}, ${timeline}, ${serverLsn}, ${slotLsn})::text`),
-    );
-    const parser = await createParser(store, connector, this.#batcher);
-    const markers = await Markers.load(store);
+  async #stream(transport: Transport, careful: boolean): Promise<never> {
+    const { writer, connector } = this;
+    const facts = await transport.identify();
+    this.#position = await writer.resume(facts);
+    if (careful) this.#carefulUntil = parseLsn(facts.serverLsn);
+    const parser = createParser(connector, await writer.watchedTables(), this.#batcher);
+    const markers = await Markers.load(this.store);
+    // A slot that was moved while the store answered would start later, and say nothing.
+    const { slotLsn } = await transport.identify();
+    if (slotLsn !== facts.slotLsn) throw new Failure('unavailable', 'The replication slot is being changed.');
+    if (slotLsn === null) throw await this.#giveUp(NO_SLOT);
     return transport.stream(this.#position, parser.options, {
       notice: parser.notice,
       message: (payload) => {
         if (this.#failure) throw this.#failure.error;
         parser.parse(payload);
         if (this.#batcher.marker) return markers.resolve(connector.id, this.#batcher);
-        const isFull = this.#batcher.bytes >= BATCH_BYTES || (this.#hasOpenBatch && this.#batcher.canCommit);
+        const isUrgent = this.#hasOpenBatch || this.#position <= this.#carefulUntil;
+        const isFull = this.#batcher.bytes >= BATCH_BYTES || (isUrgent && this.#batcher.canCommit);
         return isFull ? this.#cutWhenFree() : undefined;
       },
       drained: (caughtUp) => {
@@ -136,14 +152,20 @@ export class Decoder {
     );
   }
 
-  /** At a dead end, stores what came before it and opens a gap, so that nobody tries the same place again. */
   async #explain(error: unknown): Promise<unknown> {
+    const cause = deadEnd(error);
+    while (cause && this.#storing) await this.#storing;
     if (this.#failure) return this.#failure.error;
-    const cause = DEAD_ENDS[errorCode(error) ?? ''];
     if (!cause) return error;
-    await this.#cutWhenFree();
-    await this.#storing;
-    await this.store.sql`SELECT open_gap(${this.connector.id}, ${cause})`;
-    return new Error(`${cause} (${errorMessage(error)})`, { cause: error });
+    return this.#position <= this.#carefulUntil ? this.#giveUp(cause) : new NeedsCare();
+  }
+
+  /** Opens a gap, so that nobody tries the same place again. */
+  async #giveUp(cause: string): Promise<Failure> {
+    const { name } = this.connector;
+    await this.writer.rollBack();
+    await this.writer.giveUp(this.#position, cause);
+    const fix = `Run "deedglass connector postgres init --name ${name} --url URL".`;
+    return new Failure('state', `${name} cannot record: ${cause}.`, fix);
   }
 }

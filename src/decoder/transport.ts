@@ -1,11 +1,12 @@
-import assert from 'node:assert';
-import { Socket } from 'node:net';
+import type { Socket } from 'node:net';
 import type pg from 'pg';
 import { both, type CopyBothQueryStream } from 'pg-copy-streams';
-import { type Connection, explainConnectionError, openClient } from '../config/connection.js';
+import type { Connection } from '../config/connection.js';
 import { Failure } from '../config/errors.js';
 import { countsAsStandby, PINNED_SETTINGS, STANDBY_PROBLEM } from '../source/witness.js';
 import { formatLsn } from '../source/lsn.js';
+import type { Connector } from '../store/connectors.js';
+import { Link, socketOf } from './link.js';
 import { NoticeTap } from './notices.js';
 
 const DATA = 'w'.charCodeAt(0);
@@ -17,7 +18,7 @@ export interface ServerFacts {
   systemId: string;
   timeline: number;
   serverLsn: string;
-  /** Null if the slot is missing. */
+  /** Null if the slot is missing, or is one of another database or plugin. */
   slotLsn: string | null;
 }
 
@@ -37,30 +38,35 @@ export class Transport {
   #stream: CopyBothQueryStream | undefined;
   #received = 0n;
   #heardAt = Date.now();
-  #holdingBack = false;
+  #awaitsAnswer = false;
+  readonly #socket: Socket;
 
   private constructor(
     private readonly client: pg.Client,
-    private readonly slot: string,
-  ) {}
+    private readonly connector: Pick<Connector, 'slot' | 'plugin'>,
+  ) {
+    this.#socket = socketOf(client);
+  }
 
-  static async connect(connection: Connection, slot: string, patienceMs: number): Promise<Transport> {
-    const client = await openClient(connection, PINNED_SETTINGS, { replication: 'database' }).catch(
-      (error: unknown) => {
-        throw explainConnectionError(error, connection);
-      },
-    );
-    const transport = new Transport(client, slot);
-    transport.#watch(patienceMs);
+  static link(witness: Connection): Link {
+    return new Link(witness, PINNED_SETTINGS, { replication: 'database' });
+  }
+
+  static async connect(link: Link, connector: Connector, signal: AbortSignal): Promise<Transport> {
+    const transport = new Transport(await link.open(signal), connector);
+    link.watch(transport.#socket, () => (transport.#awaitsAnswer ? transport.#socket.bytesRead : undefined));
     return transport;
   }
 
   async identify(): Promise<ServerFacts> {
-    const system = await this.client.query<{ systemid: string; timeline: string; xlogpos: string }>('IDENTIFY_SYSTEM');
-    const { rows } = await this.client.query<{ slot_lsn: string | null; standbys: string }>(
-      `SELECT (SELECT confirmed_flush_lsn FROM pg_replication_slots WHERE slot_name = ${this.client.escapeLiteral(this.slot)}) AS slot_lsn,
-              current_setting('synchronous_standby_names') AS standbys`,
-    );
+    const { client, connector } = this;
+    this.#awaitsAnswer = true;
+    const system = await client.query<{ systemid: string; timeline: string; xlogpos: string }>('IDENTIFY_SYSTEM');
+    const { rows } = await client.query<{ slot_lsn: string | null; standbys: string }>(`
+      SELECT current_setting('synchronous_standby_names') AS standbys, (
+        SELECT confirmed_flush_lsn FROM pg_replication_slots WHERE slot_name = ${client.escapeLiteral(connector.slot)}
+          AND plugin = ${client.escapeLiteral(connector.plugin)} AND database = current_database()) AS slot_lsn`);
+    this.#awaitsAnswer = false;
     if (countsAsStandby(rows[0]?.standbys ?? ''))
       throw new Failure('failed', STANDBY_PROBLEM.problem, STANDBY_PROBLEM.fix);
     const { systemid = '', timeline, xlogpos = '' } = system.rows[0] ?? {};
@@ -71,15 +77,18 @@ export class Transport {
   async stream(from: bigint, options: Record<string, string>, reader: StreamReader): Promise<never> {
     const { client } = this;
     const list = Object.entries(options).map(([name, value]) => `"${name}" '${value.replaceAll("'", "''")}'`);
-    const command = `START_REPLICATION SLOT ${this.slot} LOGICAL ${formatLsn(from)} (${list.join(', ')})`;
+    const command = `START_REPLICATION SLOT ${this.connector.slot} LOGICAL ${formatLsn(from)} (${list.join(', ')})`;
     const settings = { alignOnCopyDataFrame: true, readableObjectMode: true, readableHighWaterMark: 256 };
     const notices = reader.notice && new NoticeTap(reader.notice);
+    this.#awaitsAnswer = true;
     if (notices) await client.query('SET client_min_messages = debug1');
     const stream = (this.#stream = client.query(both(command, settings)));
     if (notices) this.#socket.on('data', notices.feed);
-    // The stream only emits a server's error, and a closed socket reaches the client alone.
-    stream.on('error', (error) => stream.destroy(error));
+    // The stream only emits a server's error, and a closed socket reaches the client alone. Ending the stream,
+    // where destroying it would not, hands over the messages that came before the error.
+    stream.on('error', () => stream.push(null));
     client.on('end', () => stream.destroy());
+    this.#keepTalking();
     for await (const first of stream) {
       let caughtUp = false;
       for (let frame = first as Buffer | null; frame; frame = stream.read() as Buffer | null) {
@@ -92,9 +101,9 @@ export class Transport {
         this.pulse++;
         const busy = reader.message(frame.subarray(DATA_HEADER_BYTES));
         if (busy) {
-          this.#holdingBack = true;
+          this.#awaitsAnswer = false;
           await busy;
-          this.#holdingBack = false;
+          this.#awaitsAnswer = true;
         }
       }
       this.#heardAt = Date.now();
@@ -113,12 +122,6 @@ export class Transport {
     this.#socket.destroySoon();
   }
 
-  get #socket(): Socket {
-    const { stream } = this.client.connection;
-    assert(stream instanceof Socket);
-    return stream;
-  }
-
   #keepalive(frame: Buffer): void {
     const sent = frame.readBigUInt64BE(1);
     if (sent > this.#received) this.pulse++;
@@ -131,7 +134,7 @@ export class Transport {
    * slot where it is. So nothing has to be stored, and no WAL made, just to say that we are idle.
    */
   #sendStatus(flushed: bigint, wantsReply: boolean): void {
-    if (!this.#stream || this.#stream.destroyed) return;
+    if (!this.#stream || this.#stream.destroyed || !this.#socket.writable) return;
     const status = Buffer.alloc(34);
     status[0] = STATUS;
     status.writeBigUInt64BE(flushed > this.#received ? flushed : this.#received, 1);
@@ -140,18 +143,12 @@ export class Transport {
     this.#stream.write(status);
   }
 
-  /** On a timer of its own, so that a stalled store cannot get us timed out, and a silent server is noticed. */
-  #watch(patienceMs: number): void {
-    const socket = this.#socket;
-    let bytesRead = 0;
+  /** On a timer of its own, so that a stalled store cannot get us timed out, and an idle server has to answer. */
+  #keepTalking(): void {
     const timer = setInterval(() => {
-      if (this.#holdingBack || socket.bytesRead > bytesRead) this.#heardAt = Date.now();
-      bytesRead = socket.bytesRead;
-      const silence = Date.now() - this.#heardAt;
-      if (silence > patienceMs) socket.destroy(new Failure('unavailable', 'The watched server has stopped answering.'));
-      else this.#sendStatus(0n, silence > 1000);
+      this.#sendStatus(0n, this.#awaitsAnswer && Date.now() - this.#heardAt > 1000);
     }, STATUS_EVERY_MS);
-    socket.once('close', () => {
+    this.#stream?.once('close', () => {
       clearInterval(timer);
     });
   }

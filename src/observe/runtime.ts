@@ -53,14 +53,19 @@ export class Runtime {
     let recorder = this.#recorders.get(connector.id);
     if (!recorder) {
       const prober = this.prober(connector);
-      recorder = import('./recorder.js').then(({ Recorder }) => new Recorder(this.store, prober, connector));
+      recorder = import('./recorder.js').then(
+        ({ Recorder }) => new Recorder(this.store, prober, connector, this.isDaemon),
+      );
       this.#recorders.set(connector.id, recorder);
     }
-    return recorder;
+    return recorder.then((running) => running.retryNow());
   }
 
   async close(): Promise<void> {
+    // A recorder that waits for a silent store ends when the store's connections do.
+    const timer = setTimeout(() => void this.store.close(), 3000);
     await Promise.all([...this.#probers.keys()].map((id) => this.release(id)));
+    clearTimeout(timer);
     await this.store.close();
   }
 }

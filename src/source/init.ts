@@ -16,7 +16,7 @@ import { needsSuperuserForLogin, setupProblems } from './checks.js';
 import { pluginProblems } from './plugin.js';
 import { Prober } from './probe.js';
 import { restoreIdentitySteps } from './remove.js';
-import { leaves, type Setup, setupSteps } from './setup.js';
+import { leaves, needsSlot, type Setup, setupSteps, slotName } from './setup.js';
 import { chooseLogin, type Problem, type Step } from './steps.js';
 import { STORE_DATABASE, storeProblems, storeSteps } from './store-setup.js';
 
@@ -146,6 +146,9 @@ async function carryOut(setup: Setup, fileText: string, watched: Admin, plan: St
     );
     const id = await store.value<number>(store.sql`
       SELECT register_connector(${factsJson ?? ''}::text::jsonb, ${tablesJson ?? ''}::text::jsonb, ${settingsJson ?? ''}::text::jsonb, ${fileDigest(fileText)})`);
+    // The gap makes a running decoder let go of the old slot.
+    if (needsSlot(setup))
+      await store.sql`SELECT open_gap(${id}, 'init replaced the replication slot'), wake_decoder(${id})`;
     await watched.run(setupSteps(setup));
     const dropped = server.publication?.tables.filter((table) => !setup.tables.some((kept) => kept.name === table));
     await watched.run(await restoreIdentitySteps(store, watched, id, slot, dropped ?? []));
@@ -174,7 +177,7 @@ export async function initConnector(request: InitRequest): Promise<InitResult> {
     ? new Admin(parseConnection(request.storeUrl, '--store-url'), onProgress)
     : watched;
   try {
-    const slot = `deedglass_${name.replaceAll('-', '_')}`;
+    const slot = slotName(name);
     const server = await watched.serverFacts(slot, slot);
     const fileText =
       savedText ??

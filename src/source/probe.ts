@@ -28,7 +28,7 @@ const PROBE_TIMEOUT_MS = 25_000;
 /** Reads the watched database's clock, snapshot and catalog, commits a fence, and stores all that. */
 export class Prober {
   readonly #connection: Connection;
-  readonly #watched: Sql;
+  #watched: Sql;
 
   constructor(
     private readonly store: Store,
@@ -66,6 +66,12 @@ export class Prober {
     // Stamps that stay do no harm, and the next probe takes them.
     await pruneStamps(this.#watched, connector.slot, AbortSignal.timeout(5000)).catch(() => undefined);
     return fence;
+  }
+
+  /** Fails a probe in flight, and takes the next on a new connection. */
+  reconnect(): void {
+    void this.close();
+    this.#watched = openPool(this.#connection, PROBE_SESSION);
   }
 
   async close(): Promise<void> {

@@ -9,6 +9,10 @@ import { passwordClause, present, type Step } from './steps.js';
 
 export const WITNESS_ROLE = 'deedglass_witness';
 
+export function slotName(connector: string): string {
+  return `deedglass_${connector.replaceAll('-', '_')}`;
+}
+
 /** All that init knows about the watched database before it changes anything. */
 export interface Setup {
   name: string;

@@ -15,6 +15,8 @@ export interface Connector {
   publication: string;
   settings: Settings;
   file_digest: string | null;
+  /** Null until an init has finished. */
+  initialised_tables: unknown;
   revision: number;
   removed_at: Date | null;
 }

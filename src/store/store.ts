@@ -8,6 +8,8 @@ import { packagePath, version } from '../config/package.js';
 /** A batch must be on disk before its position is confirmed, whatever the server's default. */
 export const STORE_SESSION = { search_path: 'deedglass,pg_temp', synchronous_commit: 'on', lock_timeout: '0' };
 
+const POOL_SIZE = 8;
+
 const KINDS: Record<string, FailureKind> = {
   DG001: 'usage',
   DG002: 'not_found',
@@ -44,10 +46,16 @@ export function storeConnection(): Connection {
 
 /** The database that holds the schema `deedglass`. Its rules are SQL functions; see sql/. */
 export class Store {
-  readonly sql: Sql;
+  sql: Sql;
 
   constructor(readonly connection: Connection = storeConnection()) {
-    this.sql = openPool(connection, STORE_SESSION, 8);
+    this.sql = openPool(connection, STORE_SESSION, POOL_SIZE);
+  }
+
+  /** Fails the queries in flight and starts afresh. When one connection hangs, the others usually do too. */
+  reconnect(): void {
+    void this.sql.end({ timeout: 0 });
+    this.sql = openPool(this.connection, STORE_SESSION, POOL_SIZE);
   }
 
   /** The first column of the first row. */
