@@ -4,6 +4,7 @@ import { version } from '../config/package.js';
 import { coloursFor, printableLines, tell } from './terminal.js';
 import { addConnectorList } from './verbs/connector-list.js';
 import { addDemo } from './verbs/demo.js';
+import { addDoctor } from './verbs/doctor.js';
 import { addExclude } from './verbs/exclude.js';
 import { addGate } from './verbs/gate.js';
 import { addInclude } from './verbs/include.js';
@@ -53,6 +54,7 @@ addUndo(observe);
 
 addRecord(program);
 addServe(program);
+addDoctor(program);
 addGate(program);
 addKeys(program);
 addMigrate(program);

@@ -7,7 +7,10 @@ import { countsAsStandby, STANDBY_PROBLEM } from './witness.js';
 
 const RESTART = '-- then restart the server';
 
-function serverProblems(setup: Setup): Problem[] {
+export const UNLIMITED_WAL =
+  'The server keeps unlimited WAL for slots, so a decoder that stays down would fill its disk.';
+
+export function serverProblems(setup: Pick<Setup, 'server' | 'plugin'>): Problem[] {
   const { server, plugin } = setup;
   const { settings } = server;
   const slots = Number(settings.max_replication_slots);
@@ -49,7 +52,7 @@ function walLimitProblems(setup: Setup): Problem[] {
     walLimit === undefined &&
       current === '-1' &&
       !server.slot && {
-        problem: 'The server keeps unlimited WAL for slots, so a decoder that stays down would fill its disk.',
+        problem: UNLIMITED_WAL,
         fix: 'Pass --wal-limit 20GB (it sets max_slot_wal_keep_size, which is server-wide and binds every slot), or --wal-limit none.',
         isUsage: true,
       },
@@ -148,7 +151,7 @@ function nameProblems({ settings, tables }: Setup): Problem[] {
 }
 
 /** Whatever would make the application's own updates and deletes fail once the table has full images. */
-function tableProblems(table: TableFacts): Problem[] {
+export function tableProblems(table: TableFacts): Problem[] {
   const { name } = table;
   const leaveOut = `Leave ${table.root} out of witness.watched_tables`;
   if (!['r', 'p'].includes(table.kind) || !table.is_logged || table.schema_name === 'deedglass') {
