@@ -69,7 +69,8 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
   rows CURSOR FOR
     SELECT transaction_id(committed_at, lsn) AS id,
-           digest || coalesce(images_digest, digest) || int8send(changes) || int8send(kept) AS digests
+           digest || coalesce(images_digest, digest) || int8send(changes) || int8send(kept)
+             || coalesce(sha256(convert_to(role, 'UTF8') || decode('00', 'hex') || convert_to(coalesce(application, ''), 'UTF8')), '') AS digests
     FROM member m WHERE m.session_id = list_transactions.id AND (m.excluded OR NOT only_excluded) ORDER BY lsn;
   named text[];
   ids text[] := '{}';

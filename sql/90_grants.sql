@@ -1,5 +1,6 @@
 -- Loaded last. PUBLIC gets nothing, and grants to anyone else are left as they are.
 REVOKE ALL ON SCHEMA deedglass FROM PUBLIC;
+REVOKE ALL ON ALL TABLES IN SCHEMA deedglass FROM PUBLIC;
 REVOKE ALL ON ALL ROUTINES IN SCHEMA deedglass FROM PUBLIC;
 GRANT USAGE ON SCHEMA deedglass TO deedglass_reader, deedglass_admin, deedglass_cron;
 

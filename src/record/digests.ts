@@ -54,7 +54,8 @@ async function* members(sql: ISql, session: string): AsyncGenerator<Member> {
   for (let after: Member | undefined; ;) {
     const page: Member[] = await sql<Member[]>`
       SELECT encode(pg_lsn_send(t.lsn), 'hex') AS lsn, floor(extract(epoch FROM committed_at) * 1000)::float8 AS ms,
-             digest || coalesce(images_digest, digest) || int8send(changes) || int8send(kept) AS digests, shapes,
+             digest || coalesce(images_digest, digest) || int8send(changes) || int8send(kept) || coalesce(sha256(
+               convert_to(role, 'UTF8') || decode('00', 'hex') || convert_to(coalesce(application, ''), 'UTF8')), '') AS digests, shapes,
              encode(coalesce(images_digest, digest), 'hex') AS images_digest,
              EXISTS (SELECT FROM exclusion e WHERE e.session_id = s.id AND e.lsn = t.lsn OFFSET 0) AS excluded
       FROM session s, LATERAL (

@@ -84,6 +84,7 @@ const EDITS = [
   ["a frame's bounds", `update frame set first_lsn = first_lsn - 1 where first_lsn = ${first}`, /bounds/],
   ['a lost transaction', `delete from tx where lsn = ${first}`, /not the ones that were sealed/],
   ['a transaction handed to an action', `update tx set action_id = 'act_1' where lsn = ${first}`, /not the ones/],
+  ['a writer', `update tx set role = 'alice' where lsn = ${first}`, /not the ones that were sealed/],
   ['a count past the cap', `update tx set counts[3] = 2400 where lsn = ${capped}`, /counts/],
   ['a hidden truncate', 'update tx set truncates = false', /counts of 1 transaction/],
   ['a column name', "update shape set columns[1] = 'x'", /shape \w+ does not match its id/],
