@@ -19,13 +19,16 @@ CREATE OR REPLACE FUNCTION excess_bytes(c connector) RETURNS bigint LANGUAGE sql
 RETURN stored_bytes(c.id) - (c.settings #> '{decoder,max_store_size}')::bigint;
 
 -- The parts of `within` that no session holds, in order. A session holds everything between its two probes,
--- because its undo also reads what others wrote at the edges.
+-- because its undo also reads what others wrote at the edges. A running action holds what its verdict will need.
 CREATE OR REPLACE FUNCTION unheld_ranges(id int, within nummultirange) RETURNS TABLE (from_lsn pg_lsn, to_lsn pg_lsn)
 LANGUAGE sql STABLE AS $$
   SELECT '0/0'::pg_lsn + lower(free), '0/0'::pg_lsn + upper(free)
   FROM unnest(within - (
-    SELECT coalesce(range_agg(numrange(least(s.open_probe, s.from_lsn) - '0/0', s.close_probe - '0/0')), '{}')
-    FROM session s WHERE s.connector_id = $1 AND s.frames = 'held')) AS free
+    SELECT coalesce(range_agg(numrange(held_from - '0/0', held_to - '0/0')), '{}') FROM (
+      SELECT least(s.open_probe, s.from_lsn), s.close_probe FROM session s WHERE s.connector_id = $1 AND s.frames = 'held'
+      UNION ALL
+      SELECT a.from_lsn, NULL FROM action a WHERE a.connector_id = $1 AND a.state = 'running' AND a.from_lsn IS NOT NULL
+    ) AS holds (held_from, held_to))) AS free
 $$;
 
 -- The next session may open at the newest probe, so nothing after it is dropped.

@@ -52,28 +52,32 @@ BEGIN
   END IF;
 END $$;
 
--- The session's transactions whose images do not have the digest that is stored for them.
+-- The session's transactions whose images do not have the digest that is stored for them. This and the next group
+-- instead of joining: on rows too new to have statistics, a join is planned as a quadratic loop.
 CREATE OR REPLACE FUNCTION altered_transactions(s session) RETURNS SETOF pg_lsn LANGUAGE sql STABLE AS $$
-  SELECT m.lsn FROM member m LEFT JOIN recompute_digests(s.connector_id, s.from_lsn, s.to_lsn) r USING (lsn)
-  WHERE m.session_id = s.id AND coalesce(r.digest, '') <> coalesce(m.images_digest, m.digest)
+  SELECT lsn FROM (
+    SELECT lsn, encode(coalesce(images_digest, digest), 'hex') AS stored, '' AS found FROM member WHERE session_id = s.id
+    UNION ALL
+    SELECT lsn, NULL, encode(digest, 'hex') FROM recompute_digests(s.connector_id, s.from_lsn, s.to_lsn)
+  ) sides GROUP BY lsn HAVING max(stored) <> max(found)
 $$;
 
 -- Those whose counts disagree with their images. Past the image cap, the counts can only be no smaller.
 CREATE OR REPLACE FUNCTION miscounted_transactions(s session) RETURNS SETOF pg_lsn LANGUAGE sql STABLE AS $$
-  SELECT m.lsn FROM member m JOIN (
-    SELECT lsn, sum(counted) AS counted, sum(seen) AS seen, bool_or(seen > counted) AS undercounted,
-           bool_or(operation = 'T' AND counted > 0) AS truncates
+  SELECT lsn FROM (
+    SELECT lsn, operation, sum(counted) AS counted, sum(seen) AS seen,
+           max(changes) AS changes, max(kept) AS kept, bool_or(truncates) AS truncates
     FROM (
-      SELECT lsn, operation, sum(counted) AS counted, sum(seen) AS seen FROM (
-        SELECT lsn, shape_id, substr(image, 2, 1) AS operation, 0 AS counted, 1 AS seen
-        FROM images_between(s.connector_id, s.from_lsn, s.to_lsn)
-        UNION ALL
-        SELECT lsn, shapes[(place + 3) / 4], substr('IUDT', (place::int - 1) % 4 + 1, 1), counted, 0
-        FROM member, unnest(counts) WITH ORDINALITY AS c (counted, place) WHERE session_id = s.id AND counted <> 0
-      ) sides GROUP BY lsn, shape_id, operation
-    ) operations GROUP BY lsn
-  ) t USING (lsn)
-  WHERE m.session_id = s.id AND (t.undercounted OR (t.counted, t.seen, t.truncates) IS DISTINCT FROM (m.changes, m.kept, m.truncates))
+      SELECT lsn, shapes[(place + 3) / 4] AS shape_id, substr('IUDT', (place::int - 1) % 4 + 1, 1) AS operation,
+             counted, 0 AS seen, changes, kept, truncates
+      FROM member, unnest(counts) WITH ORDINALITY AS c (counted, place) WHERE session_id = s.id AND (counted <> 0 OR place = 1)
+      UNION ALL
+      SELECT lsn, shape_id, substr(image, 2, 1), 0, 1, NULL, NULL, NULL FROM images_between(s.connector_id, s.from_lsn, s.to_lsn)
+    ) sides GROUP BY lsn, shape_id, operation
+  ) operations GROUP BY lsn
+  HAVING max(changes) IS NOT NULL AND (
+    bool_or(seen > counted) OR sum(counted) <> max(changes) OR sum(seen) <> max(kept)
+    OR bool_or(truncates) <> bool_or(operation = 'T' AND counted > 0))
 $$;
 
 -- What is wrong with the frames, transactions and exclusions of a session that should hold them all.
@@ -98,9 +102,10 @@ LANGUAGE sql STABLE SET jit = off AS $$
     SELECT FROM frames_between(s.connector_id, s.from_lsn, s.to_lsn)
     WHERE (first_lsn, last_lsn) IS DISTINCT FROM (lsns[1], lsns[cardinality(lsns)]))
   UNION ALL
-  SELECT format('the %s of %s transaction(s) were changed or removed, first of %s', what, total, transaction_id(t.committed_at, t.lsn))
+  SELECT format('the %s of %s transaction(s) were changed or removed, first of %s', what, total,
+                (SELECT transaction_id(committed_at, lsn) FROM tx WHERE connector_id = s.connector_id AND tx.lsn = bad.lsn))
   FROM (
     SELECT 'row images', count(*), min(lsn) FROM altered_transactions(s) AS lsn
     UNION ALL SELECT 'counts', count(*), min(lsn) FROM miscounted_transactions(s) AS lsn
-  ) AS bad (what, total, lsn) JOIN tx t ON t.connector_id = s.connector_id AND t.lsn = bad.lsn
+  ) AS bad (what, total, lsn) WHERE total > 0
 $$;

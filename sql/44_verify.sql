@@ -14,7 +14,7 @@ CREATE OR REPLACE FUNCTION chain_problems() RETURNS SETOF text LANGUAGE sql STAB
     WHEN seq <> previous_seq + 1 THEN format('Records are missing before record %s.', seq)
     WHEN hash <> chain_hash(previous, convert_to(entry, 'UTF8')) THEN format('Record %s does not match its hash.', seq)
     WHEN (e ->> 'seq', e ->> 'kind') IS DISTINCT FROM (seq::text, kind)
-      OR kind LIKE 'observe.%' AND e #>> '{body,session}' IS DISTINCT FROM session_id
+      OR kind ~ '^(observe|gate)\.' AND e #>> '{body,session}' IS DISTINCT FROM session_id
       THEN format('Record %s is filed under another number, kind or session than its entry gives.', seq)
   END) AS p (problem)
   WHERE problem IS NOT NULL
@@ -33,6 +33,7 @@ DECLARE
   seal jsonb;
   left_out jsonb;
   frames text := 'held';
+  state text := 'sealed';
 BEGIN
   FOR r IN SELECT seq, kind, parse_entry(entry) AS entry FROM deedglass.record WHERE session_id = wanted COLLATE "default" ORDER BY seq LOOP
     IF r.kind IN ('observe.session_sealed', 'observe.session_completed') THEN
@@ -41,7 +42,10 @@ BEGIN
       END IF;
       seal := r.entry;
     END IF;
-    IF r.kind LIKE 'observe.%' THEN
+    IF r.kind LIKE 'gate.undo%' THEN
+      state := CASE WHEN r.kind IN ('gate.undo_requested', 'gate.undo_countersigned') THEN 'undoing'
+                    WHEN r.kind = 'gate.undo_executed' AND r.entry #> '{body,partial}' = 'false' THEN 'undone' ELSE 'sealed' END;
+    ELSIF r.kind LIKE 'observe.%' THEN
       left_out := coalesce(r.entry #> '{body,left_out}', left_out);
       frames := coalesce(substring(r.kind, '^observe\.frames_(expired|purged)$'), frames);
     END IF;
@@ -52,7 +56,7 @@ BEGIN
   END IF;
   RETURN QUERY SELECT format('its %s does not match the record', what) FROM (VALUES
     ('summary', s.summary = seal -> 'body' AND s.record_seq::text = seal ->> 'seq' AND to_jsonb(s.flags) = seal #> '{body,flags}'),
-    ('state', s.state NOT IN ('open', 'closing') AND s.sealed_at IS NOT NULL AND s.closed_by = seal ->> 'actor'),
+    ('state', s.state = state AND s.sealed_at IS NOT NULL AND s.closed_by = seal ->> 'actor'),
     ('connector', (SELECT name FROM connector WHERE id = s.connector_id) = seal #>> '{body,connector}'),
     ('window', iso_time(s.opened_at) = seal #>> '{body,window,opened_at}' AND iso_time(s.closed_at) = seal #>> '{body,window,closed_at}'
                AND s.made_afterwards = (seal #> '{body,window}' ? 'made_afterwards'))

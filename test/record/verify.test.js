@@ -91,6 +91,7 @@ const EDITS = [
   ['an exclusion', `insert into exclusion values ('${session.id}', ${first})`, /left out/],
   ['a lost exclusion', 'delete from exclusion', /left out/],
   ['a flag', "update session set flags = '{}'", /summary does not match/],
+  ['a state', "update session set state = 'undone'", /state does not match/],
   ['a window', "update session set closed_at = closed_at + '1 us'", /window does not match/],
   ['a lost session', `delete from session where id = '${second.id}'`, /has been deleted/],
   ['expiry with no record', "update session set frames = 'expired'", /marked expired/],
