@@ -1,3 +1,4 @@
+import { createPublicKey, hash, verify as verifySignature } from 'node:crypto';
 import { readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import t from 'tap';
@@ -55,6 +56,23 @@ await t.test('a command signs what was appended, and an untouched store verifies
   const verdict = await rig.json(['record', 'verify']);
   t.same(verdict.problems, []);
   t.match(verdict, { ok: true, records: 3, head: records[0].hash, signed: { seq: 3 }, sessions: { held: 2 } });
+});
+
+await t.test('the formats are those of docs/RECORD.md', async (t) => {
+  const sha256 = (...parts) => hash('sha256', Buffer.concat(parts.map((part) => Buffer.from(part))), 'buffer');
+  const integer = (value, bytes) => Buffer.from(value.toString(16).padStart(2 * bytes, '0'), 'hex');
+  const shape = sha256('["public.other","public.other",["n"],[],false]').toString('hex').slice(0, 16);
+  const image = `{I,${shape},"2"}`;
+  const digest = sha256(integer(image.length, 4), image);
+  const [before, seal] = await rig.store('select * from deedglass.records where seq >= 2 order by seq');
+  t.equal(seal.body.changes_digest, sha256(digest, digest, integer(1, 8), integer(1, 8)).toString('hex'));
+  t.equal(seal.body.transactions.digest, sha256(second.transactions[0].id).toString('hex'));
+  t.equal(seal.hash, sha256(Buffer.from(before.hash, 'hex'), seal.entry).toString('hex'));
+
+  const head = JSON.parse(readFileSync(headFile, 'utf8'));
+  const key = createPublicKey({ key: Buffer.from(head.public_key, 'base64'), format: 'der', type: 'spki' });
+  const lines = Buffer.from(`deedglass head 1\n3\n${seal.hash}\n${head.signed_at}\n`);
+  t.ok(verifySignature(null, lines, key, Buffer.from(head.signature, 'base64')));
 });
 
 await t.test('the list is paged and filtered', async (t) => {

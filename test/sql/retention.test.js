@@ -187,6 +187,26 @@ await t.test('expiry and the decoder do not wait for each other', async (t) => {
   await checkBooks(t, db);
 });
 
+await t.test('a running action keeps what its verdict needs', async (t) => {
+  const db = await rig.watch(t, TABLE);
+  await db.sql(insert('earlier'));
+  const { id } = await db.record();
+  await store(`
+    insert into action (id, session_id, connector_id, state, reason, options, plan_digest, footprint, partial, requested_by, from_lsn)
+    select 'act_2', id, connector_id, 'running', '', '{}', '', '{}', false, '', close_probe from session where id = '${id}'`);
+  await db.sql(insert('undo'));
+  const runner = await rig.connect('deedglass');
+  t.teardown(() => runner.end());
+  await runner.query('select pg_advisory_lock(deedglass.runner_lock(a)) from deedglass.action a');
+  await catchUp(db);
+  await wait(db, 31);
+  await expire();
+  t.same(await notesHeld(db), ['undo']);
+  await store('delete from action');
+  await expire();
+  t.same(await notesHeld(db), []);
+});
+
 await t.test('a session cannot open where changes are gone', async (t) => {
   const db = await rig.watch(t, TABLE);
   const session = await db.record(insert('gone'));
