@@ -64,3 +64,11 @@ CREATE OR REPLACE FUNCTION page_start(s session, transaction text, back int) RET
     AND EXISTS (SELECT FROM member m WHERE m.session_id = s.id AND m.lsn = tx.lsn OFFSET 0)
   ORDER BY lsn DESC OFFSET back LIMIT 1
 $$;
+
+-- The refusal that counts and flags alone give, or null. Unlike the rest here it sums every transaction, but reads no row.
+CREATE OR REPLACE FUNCTION refusal_from_counts(s session, options jsonb) RETURNS jsonb LANGUAGE plpgsql SET jit = off AS $$
+BEGIN
+  PERFORM create_plan_tables();
+  INSERT INTO plan_refusal SELECT * FROM undo_refusals(s, options);
+  RETURN refusal_message(s);
+END $$;

@@ -4,6 +4,7 @@ import type { AddressInfo } from 'node:net';
 import { getRequestListener } from '@hono/node-server';
 import { Hono } from 'hono';
 import { errorMessage, Failure } from '../config/errors.js';
+import { createConsole } from '../console/app.js';
 import type { Runtime } from '../observe/runtime.js';
 import { createApi } from './app.js';
 import { monitoringRoutes } from './routes/monitoring.js';
@@ -22,10 +23,14 @@ export interface RunningServer {
   close: () => Promise<void>;
 }
 
-/** Serves the API, and beside it /healthz and /metrics, which need no key. */
+/** Serves the API and the Console, and beside them /healthz and /metrics, which need no key. */
 export async function startServer(runtime: Runtime, { host, port }: ListenAddress): Promise<RunningServer> {
   const api = createApi(runtime);
-  const app = new Hono().route('/', monitoringRoutes(runtime)).all('*', (c) => api.fetch(c.req.raw, c.env));
+  const pages = createConsole(runtime);
+  const app = new Hono()
+    .route('/', monitoringRoutes(runtime))
+    .all('/v1/*', (c) => api.fetch(c.req.raw, c.env))
+    .all('*', (c) => pages.fetch(c.req.raw, c.env));
   const listener = getRequestListener(app.fetch, { overrideGlobalObjects: false });
   const server = createServer((request, response) => void listener(request, response));
   const origin = host.includes(':') ? `[${host}]` : host;
