@@ -43,7 +43,7 @@ DECLARE
 BEGIN
   SELECT * INTO p FROM progress WHERE connector_id = c.id FOR UPDATE;
   blocked := (SELECT cause FROM gap WHERE connector_id = c.id AND to_lsn IS NULL);
-  IF NOT FOUND THEN
+  IF NOT FOUND OR c.initialised_tables IS NULL THEN
     PERFORM fail('wrong_state', format('The set-up of %s did not finish.', c.name), next_step);
   ELSIF system_id <> c.system_id OR server_lsn < p.lsn THEN
     PERFORM fail('wrong_state', format('The server of %s was replaced or restored to an earlier point.', c.name), next_step);

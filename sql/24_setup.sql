@@ -7,7 +7,9 @@ DECLARE
 BEGIN
   INSERT INTO connector (name, plugin, system_id, database, slot, publication, settings)
   VALUES (c.name, c.plugin, c.system_id, c.database, c.slot, c.publication, '{}')
-  ON CONFLICT (name) WHERE removed_at IS NULL DO UPDATE SET settings = '{}', plugin = excluded.plugin
+  ON CONFLICT (name) WHERE removed_at IS NULL DO UPDATE SET settings = '{}', plugin = excluded.plugin,
+    -- Until the slot has the new plugin too, a decoder would take it for lost.
+    initialised_tables = CASE WHEN connector.plugin = excluded.plugin THEN connector.initialised_tables END
   RETURNING id INTO c.id;
   UPDATE watched_table SET covered = false WHERE connector_id = c.id;
   INSERT INTO watched_table AS w (connector_id, relid, schema_name, table_name, name, root, lineage, columns, generated, key, original_identity)

@@ -136,4 +136,7 @@ SELECT jsonb_build_object(
   'slot_works', slot.wal_status <> 'lost' AND slot.restart_lsn IS NOT NULL,
   'retained_wal', fence.lsn - slot.restart_lsn
 )::text AS probe
-FROM fence CROSS JOIN documents LEFT JOIN pg_replication_slots slot ON slot.slot_name = $3
+FROM fence CROSS JOIN documents LEFT JOIN (
+  -- While init changes the plugin, a temporary copy holds the slot's position.
+  SELECT * FROM pg_replication_slots WHERE slot_name = $3 OR slot_name = 'copy_' || $3 AND temporary ORDER BY restart_lsn LIMIT 1
+) slot ON true

@@ -51,10 +51,10 @@ export async function pluginProblems(admin: Admin, setup: Setup): Promise<Proble
 export function changePluginSteps(setup: Setup): Step[] {
   const { slot, plugin } = setup;
   const sql = [
-    `SELECT pg_copy_logical_replication_slot('${slot}', '${slot}_copy', true, '${plugin}');`,
+    `SELECT pg_copy_logical_replication_slot('${slot}', 'copy_${slot}', true, '${plugin}');`,
     `SELECT pg_drop_replication_slot('${slot}');`,
-    `SELECT pg_copy_logical_replication_slot('${slot}_copy', '${slot}', false);`,
-    `SELECT pg_drop_replication_slot('${slot}_copy');`,
+    `SELECT pg_copy_logical_replication_slot('copy_${slot}', '${slot}', false);`,
+    `SELECT pg_drop_replication_slot('copy_${slot}');`,
   ].join(' ');
   return changesPlugin(setup) ? [{ purpose: `change the slot's plugin to ${plugin}`, sql }] : [];
 }

@@ -138,7 +138,7 @@ t.test('changing the plugin keeps the backlog, also under a running decoder', ne
   await db.sql('insert into t values (3)');
   t.same(await plugins(), [{ plugin: 'pgoutput' }]);
   const session = await db.stop(opened);
-  t.same(session.flags, ['overlap']);
+  t.same(session.findings, []);
   t.equal(session.counts['public.t'].insert, 3);
 });
 
