@@ -21,7 +21,9 @@ export async function measureAttribution(rig, { seconds = 10, rounds = 3, client
     for (const [name, attribution] of Object.entries(SETTINGS)) {
       await db.init({ witness: { attribution } });
       const opened = await db.start();
-      runs.get(name).push(await pgbench(`--time=${seconds}`, `--client=${clients}`, '--protocol=prepared', '--no-vacuum'));
+      runs
+        .get(name)
+        .push(await pgbench(`--time=${seconds}`, `--client=${clients}`, '--protocol=prepared', '--no-vacuum'));
       const { transactions } = await db.stop(opened);
       if (!transactions.every(({ role }) => (role === 'app') === (attribution === true)))
         throw new Error(`The stamps do not fit the setting "${name}".`);

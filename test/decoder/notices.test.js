@@ -12,7 +12,9 @@ t.test('notices keep their places among frames, however the bytes are split', as
   const events = fc.array(fc.record({ type: fc.constantFrom('d', 'N', 'S'), text: fc.string() }), { size: 'medium' });
   const property = fc.property(events, fc.integer({ min: 1, max: 40 }), (some, chunkBytes) => {
     const all = [...some, { type: 'd', text: '' }];
-    const bytes = Buffer.concat(all.map(({ type, text }) => message(type, type === 'N' ? `SDEBUG\0M${text}\0\0` : text)));
+    const bytes = Buffer.concat(
+      all.map(({ type, text }) => message(type, type === 'N' ? `SDEBUG\0M${text}\0\0` : text)),
+    );
     const seen = [];
     const tap = new NoticeTap((text) => seen.push(text));
     for (let at = 0; at < bytes.length; at += chunkBytes) tap.feed(bytes.subarray(at, at + chunkBytes));

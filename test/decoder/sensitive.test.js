@@ -19,11 +19,15 @@ const db = await rig.watch(
    create table later (id int, ssn text)`,
   { witness: { sensitive_columns: SENSITIVE } },
 );
-const hmac = (value) => `hmac:${createHmac('sha256', credentials.digestKey(db.name).read()).update(value).digest('hex')}`;
+const hmac = (value) =>
+  `hmac:${createHmac('sha256', credentials.digestKey(db.name).read()).update(value).digest('hex')}`;
 
 async function newRows(...steps) {
   const { id } = await db.record(...steps);
-  const rows = await rig.store('select new_values from deedglass.session_changes where session_id = $1 order by change_order', [id]);
+  const rows = await rig.store(
+    'select new_values from deedglass.session_changes where session_id = $1 order by change_order',
+    [id],
+  );
   return rows.map((row) => row.new_values);
 }
 

@@ -24,7 +24,8 @@ function digestOf(images) {
 const SHAPE = sha256(Buffer.from('["public.t","public.t",["id","v"],[],false]')).toString('hex').slice(0, 16);
 const TABLE = 'create table t (id int primary key, v text)';
 const range = (from, to) => Array.from({ length: to - from + 1 }, (_, place) => from + place);
-const insertSql = (from, to, width) => `insert into t select n, repeat('x', ${width}) from generate_series(${from}, ${to}) n`;
+const insertSql = (from, to, width) =>
+  `insert into t select n, repeat('x', ${width}) from generate_series(${from}, ${to}) n`;
 const insertImages = (from, to, width) => range(from, to).map((id) => `{I,${SHAPE},"${id}","${'x'.repeat(width)}"}`);
 
 const storedTransactions = (db) =>
@@ -34,7 +35,10 @@ const storedTransactions = (db) =>
     [db.name],
   );
 const changes = ({ id }) =>
-  rig.store('select old_values, new_values from deedglass.session_changes where session_id = $1 order by change_order', [id]);
+  rig.store(
+    'select old_values, new_values from deedglass.session_changes where session_id = $1 order by change_order',
+    [id],
+  );
 
 t.test('the image cap leaves counts exact, and each digest covers what it should', async (t) => {
   const db = await rig.watch(t, TABLE, { decoder: { max_images_per_tx: 3 } });
@@ -46,12 +50,22 @@ t.test('the image cap leaves counts exact, and each digest covers what it should
   const expected = [
     insertImages(1, 3, 1),
     insertImages(4, 7, 1),
-    [String.raw`{U,${SHAPE},"1","x","1","é\"\\"}`, `{D,${SHAPE},"2","x"}`, `{U,${SHAPE},"3","x","3",NULL}`, `{T,${SHAPE}}`],
+    [
+      String.raw`{U,${SHAPE},"1","x","1","é\"\\"}`,
+      `{D,${SHAPE},"2","x"}`,
+      `{U,${SHAPE},"3","x","3",NULL}`,
+      `{T,${SHAPE}}`,
+    ],
   ];
   t.same(session.counts, { 'public.t': { insert: 7, update: 2, delete: 1, truncate: 1 } });
   t.same(
     await storedTransactions(db),
-    expected.map((all) => ({ changes: all.length, kept: 3, digest: digestOf(all), of_kept: digestOf(all.slice(0, 3)) })),
+    expected.map((all) => ({
+      changes: all.length,
+      kept: 3,
+      digest: digestOf(all),
+      of_kept: digestOf(all.slice(0, 3)),
+    })),
   );
   t.equal((await changes(session)).length, 9);
   t.match((await failureOf(db.undoSql(session))).message, '[image_cap]');
@@ -59,7 +73,14 @@ t.test('the image cap leaves counts exact, and each digest covers what it should
 
 t.test('digests do not depend on frames, batches or the cap', async (t) => {
   // Small ones that share a frame, one over several batches, and images that are each larger than a digest block.
-  const inserts = [[1, 2, 10], [3, 900, 100], [901, 10_000, 1000], [10_001, 10_001, 5], [10_002, 10_004, 2_500_000], [10_005, 10_005, 1]];
+  const inserts = [
+    [1, 2, 10],
+    [3, 900, 100],
+    [901, 10_000, 1000],
+    [10_001, 10_001, 5],
+    [10_002, 10_004, 2_500_000],
+    [10_005, 10_005, 1],
+  ];
   const live = await rig.watch(t, TABLE, ROOMY);
   const [late, capped] = ['late', 'capped'].map((name) => Object.assign(Object.create(live), { name }));
   await late.init(ROOMY);
@@ -100,7 +121,7 @@ t.test('stray messages, and tables that others publish, add and hide nothing', a
     String.raw`select pg_logical_emit_message(true, 'deedglass', '\xff00'::bytea); insert into t values (1)`,
     "select pg_logical_emit_message(true, repeat('p', 5000), repeat('c', 1000000)), pg_logical_emit_message(true, '', '')",
     'insert into other values (1)',
-    'insert into t values (2); savepoint s; insert into t values (3); rollback to s',
+    'begin; insert into t values (2); savepoint s; insert into t values (3); rollback to s; commit',
   );
   t.same(session.flags, []);
   t.equal(session.transactions.length, 2);
@@ -114,9 +135,21 @@ t.test("values ignore the database's settings, and an unchanged large value is t
      alter table v alter big set storage external;
      insert into v values ('2020-02-01 00:00Z', '-1 day -1 hour', 0.1::float8 + 0.2, 'a', repeat('b', 9000))`,
   );
-  const settings = ["timezone = 'Asia/Tehran'", "datestyle = 'SQL, DMY'", 'intervalstyle = sql_standard', 'extra_float_digits = -5', 'bytea_output = escape'];
+  const settings = [
+    "timezone = 'Asia/Tehran'",
+    "datestyle = 'SQL, DMY'",
+    'intervalstyle = sql_standard',
+    'extra_float_digits = -5',
+    'bytea_output = escape',
+  ];
   await db.sql(settings.map((setting) => `alter database ${db.name} set ${setting}`).join(';'));
-  const row = { at: '2020-02-01 00:00:00+00', span: '-1 days -01:00:00', f: '0.30000000000000004', bytes: '\\x61', big: 'b'.repeat(9000) };
+  const row = {
+    at: '2020-02-01 00:00:00+00',
+    span: '-1 days -01:00:00',
+    f: '0.30000000000000004',
+    bytes: '\\x61',
+    big: 'b'.repeat(9000),
+  };
   t.same(await changes(await db.record("update v set bytes = 'b'")), [
     { old_values: row, new_values: { ...row, bytes: '\\x62' } },
   ]);
@@ -133,7 +166,9 @@ t.test('a database that is not UTF-8 is recorded and restored', async (t) => {
   t.same(Object.keys(session.counts), ['public."счёт"']);
   t.same(await changes(session), [{ old_values: { имя: 'Жук €' }, new_values: { имя: 'Ёж' } }]);
   await db.undo(session);
-  t.same(await db.sql(`select encode(convert_to("имя", 'WIN1251'), 'hex') as bytes from "счёт"`), [{ bytes: 'c6f3ea2088' }]);
+  t.same(await db.sql(`select encode(convert_to("имя", 'WIN1251'), 'hex') as bytes from "счёт"`), [
+    { bytes: 'c6f3ea2088' },
+  ]);
 });
 
 t.test('memory stays flat however large a transaction is', { skip: process.platform !== 'linux' }, async (t) => {
@@ -153,5 +188,8 @@ t.test('memory stays flat however large a transaction is', { skip: process.platf
     return peak;
   };
   const [for60, for360] = [await peakMegabytes(1, 3000), await peakMegabytes(3001, 21_000)];
-  t.ok(for60 > 0 && for360 - for60 < 100, `${Math.round(for60)} MB for 60 MB of rows, ${Math.round(for360)} MB for 360 MB`);
+  t.ok(
+    for60 > 0 && for360 - for60 < 100,
+    `${Math.round(for60)} MB for 60 MB of rows, ${Math.round(for360)} MB for 360 MB`,
+  );
 });

@@ -63,7 +63,10 @@ t.test('one workload gives the same transactions, digests and undo under both pl
   const digests = ({ id }) =>
     rig.store('select id, xid, digest from deedglass.session_transactions where session_id = $1 order by lsn', [id]);
   const statements = async (session) =>
-    (await db.undoSql(session)).replace(/^--.*\n/gm, '').replaceAll(session.id, '').replace(/'\d+'::xid/g, 'the probe');
+    (await db.undoSql(session))
+      .replace(/^--.*\n/gm, '')
+      .replaceAll(session.id, '')
+      .replace(/'\d+'::xid/g, 'the probe');
 
   const [plain, json] = await recordBoth(...WORKLOAD);
   t.same(json.flags, []);
@@ -118,7 +121,9 @@ t.test("a table that takes another's name keeps its secrets", needsPlugin, async
     { witness: { sensitive_columns: ['public.people.ssn'] } },
     WAL2JSON,
   );
-  const { id } = await db.record("drop table notes; alter table people rename to notes; insert into notes values (1, 'hush')");
+  const { id } = await db.record(
+    "drop table notes; alter table people rename to notes; insert into notes values (1, 'hush')",
+  );
   t.match(await rig.store('select new_values from deedglass.session_changes where session_id = $1', [id]), [
     { new_values: { ssn: /^hmac:/ } },
   ]);
@@ -146,7 +151,17 @@ t.test('init refuses, before it changes anything, where wal2json cannot work', a
   await rig.sql('postgres', "create database latin encoding 'LATIN1' locale 'C' template template0");
   await rig.sql('latin', 'create table t (id int)');
   const url = rig.sandbox.url('latin');
-  const { code, err } = await rig.cli(['connector', 'postgres', 'init', '--name', 'latin', '--url', url, '--plugin', 'wal2json']);
+  const { code, err } = await rig.cli([
+    'connector',
+    'postgres',
+    'init',
+    '--name',
+    'latin',
+    '--url',
+    url,
+    '--plugin',
+    'wal2json',
+  ]);
   t.not(code, 0);
   t.match(err, 'The database is LATIN1');
   t.equal(err.includes('wal2json is not installed'), !isInstalled);

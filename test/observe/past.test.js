@@ -19,7 +19,9 @@ t.test('it seals exactly the range, from a backlog that no decoder has seen', as
   await db.sql("insert into t values (2, 'inside')");
   const to = await now(db, 'Pacific/Honolulu', '-10:00');
   await db.sql("insert into t values (3, 'after')");
-  const session = await rig.json(['observe', 'past', '--from', from, '--to', to, '--label', 'oops'], { env: { TZ: 'Asia/Kathmandu' } });
+  const session = await rig.json(['observe', 'past', '--from', from, '--to', to, '--label', 'oops'], {
+    env: { TZ: 'Asia/Kathmandu' },
+  });
   t.match(session, { state: 'sealed', made_afterwards: true, label: 'oops', transaction_count: 2 });
   t.same(session.flags, []);
   t.equal(session.opened_at.slice(-8), `${from.slice(-7)}Z`, 'to the microsecond');
@@ -47,11 +49,16 @@ t.test('its flags are true although no decoder ran', async (t) => {
   t.match((await failureOf(db.undoSql(capped))).message, '[image_cap]');
   t.same((await over("alter table t alter v type text using 'lost'")).flags, ['ddl']);
   const publication = `alter publication deedglass_${db.name}`;
-  t.same((await over(`${publication} drop table t; delete from t; ${publication} add table t`, 'postgres')).flags, ['coverage']);
+  t.same((await over(`${publication} drop table t; delete from t; ${publication} add table t`, 'postgres')).flags, [
+    'coverage',
+  ]);
   t.same((await over('insert into t values (1)')).flags, [], 'and a later range is clean again');
   await db.stopDecoder();
   await eventually(async () => (await db.sql('select from pg_replication_slots where active')).length === 0);
-  const lost = await over(`insert into t values (2); select pg_drop_replication_slot('deedglass_${db.name}')`, 'postgres');
+  const lost = await over(
+    `insert into t values (2); select pg_drop_replication_slot('deedglass_${db.name}')`,
+    'postgres',
+  );
   t.same([lost.state, lost.flags], ['sealed', ['coverage']]);
 });
 
@@ -69,8 +76,12 @@ t.test('SQL can make one, and a duration counts back from now', async (t) => {
   const db = await rig.watch(t, SCHEMA);
   const from = await now(db);
   await db.record('insert into t values (1)');
-  const [{ id }] = await rig.store(`set role deedglass_admin; select deedglass.past_session('${from}', connector => '${db.name}') as id`);
-  const sealed = await eventually(async () => (await rig.store("select * from deedglass.sessions where id = $1 and state = 'sealed'", [id]))[0]);
+  const [{ id }] = await rig.store(
+    `set role deedglass_admin; select deedglass.past_session('${from}', connector => '${db.name}') as id`,
+  );
+  const sealed = await eventually(
+    async () => (await rig.store("select * from deedglass.sessions where id = $1 and state = 'sealed'", [id]))[0],
+  );
   t.match(sealed, { transactions: '1', made_afterwards: true, opened_by: 'sql:postgres' });
   const recent = await past(db, { from: '20ms', to: '5ms' });
   t.equal(Date.parse(recent.closed_at) - Date.parse(recent.opened_at), 15);
@@ -103,7 +114,10 @@ t.test('a range whose transactions have expired is refused', async (t) => {
   await db.stop(await db.start());
   await eventually(async () => {
     await rig.store('select deedglass.expire_frames()');
-    const held = await rig.store('select from deedglass.tx join deedglass.connector c on c.id = connector_id where name = $1', [db.name]);
+    const held = await rig.store(
+      'select from deedglass.tx join deedglass.connector c on c.id = connector_id where name = $1',
+      [db.name],
+    );
     return held.length === 0;
   });
   t.match(await failureOf(past(db, { from })), { message: /does not cover/ });

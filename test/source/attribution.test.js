@@ -39,7 +39,8 @@ t.test('each transaction shows its writer, and stamps are not changes', async (t
 
   const typo = await rig.cli(['observe', 'exclude', session.id, '--except-role', 'agnet']);
   t.match(typo, { code: 2, err: /everything would be left out[^]*role agent/ });
-  const records = async () => (await rig.store('select from deedglass.records where session_id = $1', [session.id])).length;
+  const records = async () =>
+    (await rig.store('select from deedglass.records where session_id = $1', [session.id])).length;
   const recordsBefore = await records();
   t.match(await rig.cli(['observe', 'exclude', session.id, '--except-role', 'agent', '--except-app', 'robot']), {
     code: 0,
@@ -54,10 +55,16 @@ t.test('each transaction shows its writer, and stamps are not changes', async (t
   t.same(roles(undo), ['app'], 'the undo is stamped like any write');
   t.same(await db.sql(`select * from ${trigger}.stamp`), [], 'stamps are pruned');
 
-  await rig.store('select deedglass.include_transactions($1, $2)', [session.id, session.transactions.map(({ id }) => id)]);
-  t.same(await rig.store("set role deedglass_admin; select * from deedglass.exclude_other_writers('" + session.id + "', 'app')"), [
-    { changed: '3', unknown: '1' },
+  await rig.store('select deedglass.include_transactions($1, $2)', [
+    session.id,
+    session.transactions.map(({ id }) => id),
   ]);
+  t.same(
+    await rig.store(
+      "set role deedglass_admin; select * from deedglass.exclude_other_writers('" + session.id + "', 'app')",
+    ),
+    [{ changed: '3', unknown: '1' }],
+  );
 });
 
 t.test("stamping never breaks an application's write", async (t) => {
@@ -101,7 +108,10 @@ t.test('an edited setting asks for init, which follows it', async (t) => {
   t.match(await failureOf(db.start()), { message: /witness.attribution .* has changed/, hint: /init/ });
   t.match(await failureOf(db.init({ witness: { attribution: ['nobody'] } })), { message: /lists nobody/ });
   await db.init({ witness: { attribution: [`"Bö's"`] } });
-  t.same(roles(await db.record('insert into t values (2)', as(db, "Bö's", 'insert into t values (3)'))), [null, "Bö's"]);
+  t.same(roles(await db.record('insert into t values (2)', as(db, "Bö's", 'insert into t values (3)'))), [
+    null,
+    "Bö's",
+  ]);
   t.notMatch((await db.init(undefined, { dryRun: true })).sql, 'TRIGGER', 'a second init locks no table');
   await db.init({ witness: { attribution: true, watched_tables: ['part'] } });
   t.same(roles(await db.record('insert into parts values (1)')), ['app'], 'also through a parent that is not watched');
