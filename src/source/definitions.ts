@@ -24,6 +24,23 @@ const LEFT_OUT = /^(ENCODING|STDSTRINGS|SEARCHPATH|DATABASE|SERVER|USER MAPPING|
 const AFTER_ROWS = ['VIEW', 'MATERIALIZED VIEW'];
 const OWNED = /^(SCHEMA|TABLE|SEQUENCE|TYPE|DOMAIN|FUNCTION|PROCEDURE|AGGREGATE|(MATERIALIZED )?VIEW)$/;
 
+/** Attribution's triggers are init's to install, and call a function that is not dumped. */
+const isStampTrigger = ({ kind, statement }: DumpEntry) =>
+  kind === 'TRIGGER' && /EXECUTE FUNCTION deedglass_\w+_stamps\./.test(statement);
+
+/** pg_dump takes this schema for granted, and with it that everyone may use it. */
+async function publicSchema(client: pg.Client, dumped: DumpEntry | undefined): Promise<Definition[]> {
+  const { rows } = await client.query<{ owner: string; is_open: boolean }>(
+    `SELECT pg_get_userbyid(nspowner) AS owner, has_schema_privilege('public', oid, 'USAGE') AS is_open
+     FROM pg_namespace WHERE nspname = 'public'`,
+  );
+  return rows.map(({ owner, is_open: isOpen }) => ({
+    ...{ id: dumped?.id ?? 0, kind: 'SCHEMA', name: 'public', relid: null, before_rows: true, needs: [], owner },
+    address: ['schema', ['public'], []],
+    statement: `CREATE SCHEMA public;${isOpen ? ' GRANT USAGE ON SCHEMA public TO PUBLIC;' : ''}`,
+  }));
+}
+
 /** Names each object in a way that another database, with other oids, can look up. */
 async function addresses(client: pg.Client, entries: DumpEntry[]): Promise<Definition['address'][]> {
   const { rows } = await client.query<{ address: Definition['address'] }>(
@@ -51,7 +68,10 @@ export async function listDefinitions(
     }),
   );
   const isPublic = (entry: DumpEntry) => entry.kind === 'SCHEMA' && entry.name === 'public';
-  const entries = [...dumped.filter((entry) => !LEFT_OUT.test(entry.kind) && !isPublic(entry)), ...checks];
+  const entries = [
+    ...dumped.filter((entry) => !LEFT_OUT.test(entry.kind) && !isPublic(entry) && !isStampTrigger(entry)),
+    ...checks,
+  ];
   const found = await addresses(client, entries);
   const isOurGrant = (line: string) => line.endsWith(` TO ${formatIdentifier(login)};`);
   const definitions = entries.map((entry, index): Definition => {
@@ -65,12 +85,5 @@ export async function listDefinitions(
       owner: OWNED.test(kind) && entry.owner ? entry.owner : null,
     };
   });
-  // pg_dump takes this schema for granted.
-  const dumpedPublic = dumped.find(isPublic);
-  const publicSchema: Definition = {
-    ...{ id: dumpedPublic?.id ?? 0, kind: 'SCHEMA', name: 'public', relid: null, before_rows: true, needs: [] },
-    ...{ address: ['schema', ['public'], []], owner: dumpedPublic?.owner ?? null, statement: 'CREATE SCHEMA public;' },
-  };
-  const usesPublic = entries.some(({ schema }) => schema === 'public');
-  return [...(usesPublic ? [publicSchema] : []), ...definitions.filter(({ statement }) => statement)];
+  return [...(await publicSchema(client, dumped.find(isPublic))), ...definitions.filter(({ statement }) => statement)];
 }

@@ -74,9 +74,38 @@ scenario('a reset, its migrations and a seed, beside another writer', async (t) 
 });
 
 scenario('a dropped schema is created again, for its owner even by a superuser', async (t) => {
+  await db.sql('grant usage on schema public to public');
   const session = await db.record('drop schema public cascade');
   await db.sql(await rescueSql(db, session), 'postgres');
   t.strictSame(await state(), original);
+  t.match(await db.sql("select has_schema_privilege('public', 'public', 'usage') as usable"), [{ usable: true }]);
+});
+
+scenario('writers that run through the copy and the open lose nothing to a reset', async (t) => {
+  let isWriting = true;
+  let rounds = 0;
+  const writers = [1, 2].map(async (id) => {
+    const client = await rig.connect(db.name, 'app');
+    for (; isWriting; rounds++) {
+      await client.query(`update users set ok = not ok where id = ${id}; select pg_sleep(0.005);
+        insert into ${ORDERS} (user_id) values (${id}); delete from ${ORDERS} where user_id = ${id} and id % 3 = 0`);
+    }
+    await client.end();
+  });
+  const opened = await db.start();
+  const atOpen = rounds;
+  await eventually(() => rounds > atOpen + 10);
+  isWriting = false;
+  await Promise.all(writers);
+  const wanted = await state();
+  await db.sql(`${RESET}; ${MIGRATIONS}`);
+  const session = await db.stop(opened);
+  await rig.store('select deedglass.exclude_transactions($1, $2)', [
+    session.id,
+    session.transactions.map(({ id }) => id),
+  ]);
+  await rescue(db, session);
+  t.strictSame(await state(), wanted);
 });
 
 scenario('dropped, rewritten and renamed columns and tables', async (t) => {
@@ -155,7 +184,8 @@ scenario("another writer's change to a value that the agent wrote is a conflict"
   t.strictSame(await db.contents(), { 'public.users': original.rows['public.users'] });
 });
 
-t.test('the whole database is dropped and created again', async (t) => {
+t.test('the whole database is dropped and created again, with the stamp triggers of attribution', async (t) => {
+  await db.init(withBaseline({ witness: { attribution: true } }));
   const opened = await db.start();
   await db.stopDecoder();
   await eventually(async () => !(await failureOf(rig.sql('postgres', `drop database ${db.name} with (force)`))));

@@ -1,5 +1,5 @@
 import t from 'tap';
-import { eventually, failureOf, startRig } from '../support/rig.js';
+import { eventually, failureOf, ROOMY, startRig } from '../support/rig.js';
 import { rescueSql, withBaseline } from './support.js';
 
 const rig = await startRig(t);
@@ -54,6 +54,17 @@ t.test("an excluded writer's rows come back too, and its later ones stay", async
   );
   await db.undo(session);
   t.strictSame((await db.contents())['public.part_low'], ['(2)', '(3)']);
+});
+
+t.test('the Gate undoes a truncate by the same plan', async (t) => {
+  db.configure(withBaseline({ undo: { ...ROOMY.undo, self_countersign: true } }));
+  process.env.DEEDGLASS_UNDO_URL = rig.sandbox.url(db.name, 'app');
+  const before = await db.contents();
+  const { id: session } = await db.record('truncate parent restart identity cascade');
+  const client = await rig.client();
+  const { id } = await client.post('/gate/actions', { session, reason: 'truncated by mistake' });
+  t.match(await client.post(`/gate/actions/${id}/countersign`), { verdict: 'matches' });
+  t.strictSame(await db.contents(), before);
 });
 
 t.test('the conflict rules are those of a delete', async (t) => {
