@@ -28,14 +28,17 @@ async function write(schema, transaction) {
 const session = await db.record(async () => {
   for (const { schema, during } of trials) for (const { transaction } of during) await write(schema, transaction);
 });
-let changed = 0;
-for (const { schema, later, skipsConflicts } of trials) {
-  for (const transaction of later) await write(schema, transaction);
-  const tables = schema.watched.filter((table) => table in session.counts);
-  const result = await undo(db, session, { tables, skip_conflicts: skipsConflicts }).catch((error) => error);
-  if (result instanceof Error) t.match(result.message, /\[conflict\]/, `${schema.name} stops only for a conflict`);
-  else t.same([result.verdict, result.differences], ['matches', {}], schema.name);
-  if (result.transaction?.changes > 0) changed++;
-}
-await admin.end();
-t.ok(changed >= SEQUENCES / 4, `${changed} of them changed rows`);
+
+await t.test('each schema is undone by itself', async (t) => {
+  let changed = 0;
+  for (const { schema, later, skipsConflicts } of trials) {
+    for (const transaction of later) await write(schema, transaction);
+    const tables = schema.watched.filter((table) => table in session.counts);
+    const result = await undo(db, session, { tables, skip_conflicts: skipsConflicts }).catch((error) => error);
+    if (result instanceof Error) t.match(result.message, /\[conflict\]/, `${schema.name} stops only for a conflict`);
+    else t.same([result.verdict, result.differences], ['matches', {}], schema.name);
+    if (result.transaction?.changes > 0) changed++;
+  }
+  await admin.end();
+  t.ok(changed >= SEQUENCES / 4, `${changed} of them changed rows`);
+});

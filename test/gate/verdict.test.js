@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
 import t from 'tap';
 import { Markers } from '../../dist/decoder/markers.js';
-import { startRig } from '../support/rig.js';
+import { failureOf, startRig } from '../support/rig.js';
 import { holdCommit, ORDERS, recordsOf, request, sign, undo } from './support.js';
 
 const rig = await startRig(t, { fsync: 'off' });
@@ -94,4 +94,19 @@ await t.test('only the ledger’s xid together with its marker claims a transact
   t.equal(await seen((xid) => same(markers.create(xid), xid - 1)), 1, 'a well-signed marker under another xid');
   t.equal(await seen((xid) => [markers.create(xid), xid, markers.create(xid)]), 1, 'a reused xid');
   t.equal(await seen((xid) => same(markers.create(xid), xid)), 0, 'both');
+});
+
+await t.test('a TRUNCATE is undone from a baseline, with attribution on', async (t) => {
+  const other = await rig.watch(t, ORDERS, { witness: { attribution: true, observe: { baseline: true } } });
+  const before = await other.contents();
+  const session = await other.record("update orders set note = 'n' where id = 1", 'truncate orders');
+  t.match(await undo(other, session), { verdict: 'matches', transaction: { changes: 10 } });
+  t.same(await other.contents(), before);
+});
+
+await t.test('wal2json carries the marker too', async (t) => {
+  const other = await rig.database(ORDERS);
+  const missing = await failureOf(other.init({}, { plugin: 'wal2json' }));
+  if (missing && /wal2json/.test(missing.message)) return t.pass('', { skip: 'this server cannot load wal2json' });
+  t.equal((await undo(other, await other.record('delete from orders'))).verdict, 'matches');
 });
