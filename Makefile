@@ -1,4 +1,4 @@
-.PHONY: test-kills test-large bench build demo test lint format test-matrix
+.PHONY: test-kills test-large bench build demo test lint format test-matrix test-undo-long
 
 BIN := node_modules/.bin
 INSTALLED := node_modules/.package-lock.json
@@ -43,6 +43,10 @@ test-matrix: test
 	  bin=$$(node test/support/conda-postgres.js $$major); \
 	  PG_BIN=$$bin node test/support/run.js $(TESTS); \
 	done
+
+# UNDO_SEED=N gives other sequences.
+test-undo-long: build
+	UNDO_SEQUENCES=5000 node test/undo/property.test.js
 
 $(INSTALLED): package-lock.json
 	npm ci --ignore-scripts --no-audit --no-fund --loglevel error

@@ -15,6 +15,9 @@ CREATE OR REPLACE FUNCTION referring_columns(pairs jsonb) RETURNS text[] LANGUAG
   SELECT ARRAY(SELECT pair ->> 'child' FROM jsonb_array_elements(pairs) AS pair)
 $$;
 
+CREATE OR REPLACE FUNCTION equals_as_text(type text) RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN type IN ('smallint', 'integer', 'bigint', 'uuid');
+
 -- A type's own equality (citext, numeric, char) can be wider than its text's.
 CREATE OR REPLACE FUNCTION loosely(content text) RETURNS text LANGUAGE sql IMMUTABLE
 RETURN lower(CASE WHEN strpos(content, '.') > 0 THEN rtrim(rtrim(content, '0'), '. ') ELSE rtrim(content) END);
@@ -63,7 +66,7 @@ DECLARE
       WHEN NOT (referenced && t.written OR (t.deletes > 0 AND t.inserts > 0)) THEN false
       WHEN t.key IS NULL THEN true
       -- Netting has already paired the keys that are equal as text.
-      WHEN referenced @> t.key AND referenced <@ t.key AND pick(t.types, t.key) <@ '{smallint,integer,bigint,uuid}' THEN false
+      WHEN referenced @> t.key AND referenced <@ t.key AND (SELECT bool_and(equals_as_text(type)) FROM unnest(pick(t.types, t.key)) AS type) THEN false
       ELSE values_change_hands(t, referenced, '{d,u,i}') END);
 BEGIN
   t.contested := contested_columns(t);

@@ -14,7 +14,7 @@ CREATE OR REPLACE FUNCTION changed_column_cases(t undo_target, places int[], is_
   SELECT string_agg(format('WHEN %sROW(t.%s)::text <> ROW(s.%s)::text THEN %s',
     CASE WHEN is_update THEN concerns(t, place) || ' AND ' END, ident(t.columns[place]), staged(t, 'now', place),
     literal(format('column %I has changed', t.columns[place]))), E'\n')
-  FROM unnest(places) AS place
+  FROM unnest(places) AS place WHERE NOT (place = ANY (t.key) AND equals_as_text(t.types[place]))
 $$;
 
 -- A row that the undo deletes or gives another key is not in the way.
@@ -185,7 +185,7 @@ CREATE OR REPLACE FUNCTION unplanned_result(t undo_target, action "char") RETURN
 $$;
 
 CREATE OR REPLACE FUNCTION script_result_checks() RETURNS text LANGUAGE sql AS $$
-  SELECT string_agg(format(E'IF %s\nTHEN RAISE check_violation USING MESSAGE = ''its rows did not come out as planned'', TABLE = %s; END IF;',
-                           unplanned_result(t, action), literal((t).name)), E'\n')
-  FROM plan_stages() WHERE action IN ('u', 'i')
+  SELECT format(E'problems := CASE\n%s END;\n', indent(string_agg(format('WHEN %s THEN %s', unplanned_result(t, action), literal((t).name)), E'\n')))
+    || 'IF problems IS NOT NULL THEN RAISE check_violation USING MESSAGE = ''its rows did not come out as planned'', TABLE = problems; END IF;'
+  FROM plan_stages() WHERE action IN ('u', 'i') HAVING count(*) > 0
 $$;

@@ -21,7 +21,7 @@ CREATE OR REPLACE FUNCTION script_header(s session) RETURNS text LANGUAGE sql AS
     || ARRAY(SELECT '  ' || undo_locks())
     || CASE WHEN skips_conflicts()
        THEN ARRAY['', 'It leaves the rows that conflict, and those that depend on them, lists them, and restores the rest.']
-       ELSE ARRAY['', 'It restores every row, or stops and changes nothing.'] END
+       ELSE ARRAY['', 'It restores every row, or stops and changes nothing. Step 3 holds every write to those rows.'] END
     || ARRAY['Run it as the tables'' owner: psql -v ON_ERROR_STOP=1 -f undo.sql']) AS line
 $$;
 
@@ -62,6 +62,7 @@ CREATE OR REPLACE FUNCTION script_switches(on_again boolean) RETURNS text LANGUA
   FROM plan_switch
 $$;
 
+-- Postgres's detail is passed on only where it names a key: that of a CHECK or NOT NULL holds the whole row.
 CREATE OR REPLACE FUNCTION script_error_handlers() RETURNS text LANGUAGE sql STABLE AS $$
   SELECT lines(
     'WHEN integrity_constraint_violation OR triggered_data_change_violation OR data_exception',
@@ -69,7 +70,7 @@ CREATE OR REPLACE FUNCTION script_error_handlers() RETURNS text LANGUAGE sql STA
     '  GET STACKED DIAGNOSTICS problems = TABLE_NAME, detail = PG_EXCEPTION_DETAIL;',
     '  is_ddl := SQLSTATE !~ ''^2[37]'' OR SQLSTATE = ''23502'';',
     '  RAISE ''[%] %. Nothing was changed.'', CASE WHEN is_ddl THEN ''ddl'' ELSE ''conflict'' END, concat_ws('': '', nullif(problems, ''''), SQLERRM)',
-    format('    USING ERRCODE = CASE WHEN is_ddl THEN %L ELSE %L END, DETAIL = coalesce(nullif(detail, ''''), SQLSTATE),',
+    format('    USING ERRCODE = CASE WHEN is_ddl THEN %L ELSE %L END, DETAIL = CASE WHEN SQLSTATE ~ ''^23(50[35]|P01)'' THEN detail ELSE SQLSTATE END,',
            sqlstate_of('ddl'), sqlstate_of('conflict')),
     '      HINT = ''Settle what has changed since the session and print the undo again. --check-sql and --skip-conflicts help with conflicts.'';',
     'WHEN lock_not_available OR deadlock_detected THEN',
@@ -88,18 +89,18 @@ DECLARE
     'BEGIN',
     indent(lines(
       'SET LOCAL search_path = pg_catalog, pg_temp;', 'SET CONSTRAINTS ALL IMMEDIATE;',
-      E'\n-- Stop if the tables are not the ones that this was planned for, or a staged row went missing.', script_guard(s),
+      E'\n-- 1. Stop if the tables are not the ones that this was planned for, or a staged row went missing.', script_guard(s),
       (SELECT format(E'IF ARRAY[%s]\n  <> %L THEN RAISE ''[state] The staged rows are incomplete.'' USING ERRCODE = %L; END IF;',
                      string_agg(format('(SELECT count(*) FROM %s%s)', CASE WHEN skips_conflicts() THEN 'all_' END, stage_name(t, action)), ', '), array_agg(rows), sqlstate_of('state'))
        FROM plan_stages()),
       E'\n-- Silence what would fire or filter.\n' || script_switches(false),
       CASE WHEN skips_conflicts() THEN script_skipping(s) ELSE lines(
-        E'\n-- Lock the rows, and stop if anyone has changed what the undo would touch.', script_row_locks(s), script_conflict_checks(s),
-        E'\n-- Write, and stop if any other row changed, in any table.\n' || script_writes(s),
-        E'\n-- Stop unless the rows are as planned.\n' || script_result_checks()) END,
+        E'\n-- 2. Lock the rows, and stop if anyone has changed what the undo would touch.', script_row_locks(s), script_conflict_checks(s),
+        E'\n-- 3. Write, and stop if any other row changed, in any table.\n' || script_writes(s),
+        E'\n-- 4. Stop unless the rows are as planned.\n' || script_result_checks()) END,
       script_sequences(s),
       E'\n' || script_switches(true))),
-    'EXCEPTION', indent(script_error_handlers()), 'END');
+    E'\nEXCEPTION -- Nothing is changed. This only names the reason.', indent(script_error_handlers()), 'END');
   tag text := '$undo$';
 BEGIN
   WHILE strpos(body, tag) > 0 LOOP
@@ -131,5 +132,5 @@ BEGIN
     RETURN QUERY VALUES ('body', script_block(s));
   END IF;
   RETURN QUERY VALUES ('commit', lines(
-    CASE WHEN skips_conflicts() THEN 'SELECT table_name, key, problem AS left_because FROM undo_conflicts ORDER BY table_name, n;' END, 'COMMIT;'));
+    CASE WHEN skips_conflicts() THEN 'SELECT table_name, key, problem AS left_because FROM undo_conflicts ORDER BY table_name, key;' END, 'COMMIT;'));
 END $$;
