@@ -60,11 +60,17 @@ LANGUAGE sql STABLE AS $$
     'WHERE ' || condition)
 $$;
 
+-- Whether there is a keyless row of which the undo deletes every copy that the session made.
+CREATE OR REPLACE FUNCTION deletes_every_copy(t undo_target) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN EXISTS (SELECT FROM plan_copy WHERE target = t.id GROUP BY image HAVING count(taken_by) = 0);
+END $$;
+
 -- Whether values alone would stop a second run. Keyless inserts would not, nor keys that only trade places.
 CREATE OR REPLACE FUNCTION values_stop_second_run() RETURNS boolean LANGUAGE sql STABLE AS $$
   SELECT NOT skips_conflicts() AND EXISTS (
     SELECT FROM plan_target t WHERE CASE
-      WHEN t.key IS NULL THEN t.deletes > 0
+      WHEN t.key IS NULL THEN t.deletes > 0 AND deletes_every_copy(t)
       WHEN NOT t.key && t.written THEN t.deletes + t.inserts > 0 OR t.written <> '{}'
       ELSE t.deletes <> t.inserts
         OR EXISTS (SELECT FROM plan_row WHERE target = t.id AND action = 'u' AND back_key = now_key AND written <> '{}')
