@@ -68,7 +68,7 @@ $$;
 -- The refusal that counts and flags alone give, or null. Unlike the rest here it sums every transaction, but reads no row.
 CREATE OR REPLACE FUNCTION refusal_from_counts(s session, options jsonb) RETURNS jsonb LANGUAGE plpgsql SET jit = off AS $$
 BEGIN
-  PERFORM create_plan_tables();
+  PERFORM create_plan_tables(options);
   INSERT INTO plan_refusal SELECT * FROM undo_refusals(s, options);
   RETURN refusal_message(s);
 END $$;

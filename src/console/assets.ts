@@ -4,7 +4,7 @@ import { etag } from 'hono/etag';
 import { getMimeType } from 'hono/utils/mime';
 import { packagePath } from '../config/package.js';
 
-export const STYLESHEETS = ['base.css', 'components.css', 'session.css'];
+export const STYLESHEETS = ['base.css', 'components.css', 'controls.css', 'session.css'];
 
 /** The only things served without a key, because the sign-in form needs them. */
 export const assets = new Hono();

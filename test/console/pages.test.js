@@ -48,12 +48,16 @@ t.test('transactions are paged both ways, and the caught one is a click away', a
   const first = await pageOf(session);
   const second = await visit(first.link('Later'));
   const third = await visit(second.link('Later'));
-  t.same([first, second, third].flatMap((page) => page.transactions), ids);
+  t.same(
+    [first, second, third].flatMap((page) => page.transactions),
+    ids,
+  );
   t.same([first.link('Earlier'), third.link('Later')], [undefined, undefined]);
   t.same((await visit(third.link('Earlier'))).transactions, second.transactions);
   t.same((await visit(second.link('Earlier'))).transactions, first.transactions);
   t.same((await visit(first.link('Latest'))).transactions, ids.slice(-10));
-  for (const name of ['See the transaction', 'Largest first']) t.equal((await visit(first.link(name))).transactions[0], ids[24], name);
+  for (const name of ['See the transaction', 'Largest first'])
+    t.equal((await visit(first.link(name))).transactions[0], ids[24], name);
 
   t.match((await pageOf(session, '/choose', { choice: 'all_except_caught' })).text, 'Ready to undo 5 rows in 1 table');
   const { bars, estimated } = await readTimeline(runtime.store, session.id);
@@ -92,7 +96,10 @@ t.test('a refusal is shown before anyone clicks, and narrowing gets round it', a
   const refused = await pageOf(session);
   t.match(refused.text, 'This undo would be refused. [truncate] public.events');
   t.match(refused.html, /<button disabled="">Download.*<fieldset class="tight" disabled/);
-  t.match((await pageOf(session, '?table=public.orders')).text, /Ready to undo 1 row.*--undo-sql --table public.orders/);
+  t.match(
+    (await pageOf(session, '?table=public.orders')).text,
+    /Ready to undo 1 row.*--undo-sql --table public.orders/,
+  );
   const action = await pageOf(session, '/undo?table=public.orders', { reason: 'only orders' });
   t.match((await visit(`${action.path}/countersign`, {})).text, /Matches ?Partial ?Self-countersigned/);
   t.match((await pageOf(session)).text, 'Part of it has been undone');
@@ -101,9 +108,13 @@ t.test('a refusal is shown before anyone clicks, and narrowing gets round it', a
 t.test('a conflict stops the Gate, and skipping lists the rows that stay', async (t) => {
   const session = await db.record(`update orders set status = 'wrong'`);
   await db.sql(`update orders set status = 'fixed by hand' where id = 3`);
-  const run = async (query) => visit(`${(await pageOf(session, `/undo${query}`, { reason: 'why' })).path}/countersign`, {});
+  const run = async (query) =>
+    visit(`${(await pageOf(session, `/undo${query}`, { reason: 'why' })).path}/countersign`, {});
   t.match(await run(''), { status: 422, text: '[conflict]' });
-  t.match((await run('?skip_conflicts=true')).text, /It left 1 row in place.*Rows left as they were.*public\.orders \S*3/);
+  t.match(
+    (await run('?skip_conflicts=true')).text,
+    /It left 1 row in place.*Rows left as they were.*public\.orders key \(id\)=\(3\)/,
+  );
   t.match((await visit('/gate')).text, /Matches ?Partial.*Failed/);
 
   await (await rig.client()).post(`/observe/sessions/${session.id}/purge`);
@@ -117,11 +128,15 @@ t.test('the overview has three caught sessions, each with the free way back; the
   t.match(text, 'Recording');
 
   const listed = ({ html }) => [...html.matchAll(/href="\/sessions\/(\w+)"/g)].map(([, id]) => id);
-  const stored = async (where) => (await rig.store(`select id from deedglass.session where ${where} order by seq desc`)).map(({ id }) => id);
+  const stored = async (where) =>
+    (await rig.store(`select id from deedglass.session where ${where} order by seq desc`)).map(({ id }) => id);
   await rig.store(`select deedglass.open_session('${db.name}', 'more') from generate_series(1, 22)`);
   const first = await visit('/sessions');
   t.same([...listed(first), ...listed(await visit(first.link('Older')))], await stored('true'));
-  t.same(listed(await visit(`/sessions?connector=${db.name}&state=&caught=true`)), await stored(`'caught' = any(flags)`));
+  t.same(
+    listed(await visit(`/sessions?connector=${db.name}&state=&caught=true`)),
+    await stored(`'caught' = any(flags)`),
+  );
   t.same(listed(await visit('/sessions?state=sealed')), await stored(`state = 'sealed'`));
 });
 
@@ -135,7 +150,10 @@ t.test('writers, sensitive values, a session made afterwards, and the rescue scr
   const { text } = await pageOf(session);
   t.match(text, /Role app \(proved\) ?Application agent \(self-declared\).*digest \w{8}.*Writer: unknown/);
   t.notMatch(text, 'hunter2');
-  t.match((await pageOf(session, '/keep-role', { role: 'app' })).text, /left out 1 transaction whose writer is unknown.*Ready to undo 1 row/);
+  t.match(
+    (await pageOf(session, '/keep-role', { role: 'app' })).text,
+    /left out 1 transaction whose writer is unknown.*Ready to undo 1 row/,
+  );
 
   const window = { connector: shop.name, from: session.opened_at, to: session.closed_at };
   t.match((await pageOf(await (await rig.client()).post('/observe/sessions/past', window))).text, 'Made afterwards');

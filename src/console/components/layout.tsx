@@ -67,7 +67,7 @@ export function Page(props: PropsWithChildren<PageProps>) {
       </header>
       <main id="main" class="stack" tabindex={-1}>
         <p id="stale" class="notice warn" role="status" hidden>
-          The server is not answering, so this page may be out of date. It keeps trying.
+          This page could not be updated, so it may be out of date. It keeps trying.
         </p>
         {props.children}
       </main>

@@ -9,8 +9,8 @@ export function UndoScope({ session, view }: { session: Session; view: SessionVi
   return (
     <details class="scope">
       <summary>
-        {tables ? `Only ${counted(tables.length, 'table')}` : 'All tables'},{' '}
-        {skip_conflicts ? 'skipping conflicts' : 'all or nothing'}
+        Scope: {tables ? `only ${counted(tables.length, 'table')}` : 'all tables'},{' '}
+        {skip_conflicts ? 'skipping conflicts' : 'stopping at a conflict'}
       </summary>
       <form class="tight" action={`/sessions/${session.id}#undo`}>
         <fieldset class="row">

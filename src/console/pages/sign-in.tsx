@@ -23,7 +23,7 @@ export function SignIn({ problem, next }: { problem?: string; next: string }) {
         <button class="primary">Sign in</button>
       </Form>
       <div class="tight">
-        <p class="muted small">No key yet? Make one on the machine that runs Deedglass:</p>
+        <p class="muted small">No key yet? Make one where Deedglass runs:</p>
         <Command text="deedglass keys create --name you --role admin" />
       </div>
     </BarePage>
