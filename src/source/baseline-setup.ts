@@ -21,7 +21,7 @@ interface Access {
 }
 
 /** What `role`, which need not exist yet, may do with each table. */
-function readAccess(admin: Admin, role: string, relids: number[]): Promise<Access[]> {
+export function readAccess(admin: Admin, role: string, relids: number[]): Promise<Access[]> {
   // relpages is 0 until the first vacuum, and pg_table_size waits behind an exclusive lock.
   return admin.sql<Access[]>`
     SELECT c.oid::regclass::text AS name, relnamespace::regnamespace::text AS schema,

@@ -1,9 +1,11 @@
 import { readFileSync } from 'node:fs';
 import t from 'tap';
+import { examine } from '../../dist/source/doctor/index.js';
 import { failureOf, startRig } from '../support/rig.js';
 import { definitions, rescue, rescueSql, withBaseline } from './support.js';
 
 const rig = await startRig(t);
+const findings = async () => (await examine()).filter(({ check }) => check === 'baseline');
 const readers = (db, table) =>
   db.sql(
     `select rolname from pg_roles where rolname ~ '^deedglass_(witness|db)' and has_table_privilege(oid, '${table}', 'select')`,
@@ -32,7 +34,9 @@ t.test('with baselines off, nothing is granted or copied, and a rescue says so',
 t.test('switched on by an edit, it asks for init', async (t) => {
   db.configure(config());
   t.match(await failureOf(db.start()), { message: /permission denied/, hint: /postgres init --name db1/ });
+  t.match(await findings(), [{ level: 'problem', message: /cannot read every row of public.people/ }]);
   await db.init();
+  t.match(await findings(), { length: 1, 0: { level: 'ok' } });
 });
 
 t.test('row security never hides rows from the copy', async (t) => {
@@ -65,6 +69,7 @@ t.test('without pg_dump the rows are still kept', async (t) => {
   const env = { PG_BIN: rig.home };
   const { out } = await rig.cli(['connector', 'postgres', 'init', '--name', db.name, '--url', db.url], { env });
   t.match(out, /pg_dump is not installed[^]*run your migrations/);
+  t.match((await rig.cli(['doctor'], { env })).out, /pg_dump is not installed/);
   const opened = await rig.json(['observe', 'start'], { env });
   t.match(opened.baseline, { rows: 202, lacking: /pg_dump is not installed/ });
   await db.sql('drop table tenants');

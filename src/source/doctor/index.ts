@@ -9,6 +9,7 @@ import { Store } from '../../store/store.js';
 import { Admin } from '../admin.js';
 import { Prober } from '../probe.js';
 import { witnessConnection } from '../witness.js';
+import { checkBaseline } from './baseline.js';
 import { checkPermissions, localConnectorNames } from './files.js';
 import { Checklist, type Finding } from './findings.js';
 import { checkRecording } from './recording.js';
@@ -41,9 +42,10 @@ async function examineWatched(list: Checklist, name: string, connector?: Connect
     connector?.settings ?? (await list.attempt('settings', () => parseConnectorFile(readIfPresent(file) ?? '', file)));
   await list.attempt('server', async () => {
     const watched = new Admin(witnessConnection(name), () => undefined);
-    await inTime('The watched server', checkWatched(list, watched, name, connector, settings)).finally(() =>
-      watched.close(),
+    const checks = checkWatched(list, watched, name, connector, settings).then(
+      () => connector && checkBaseline(list, watched, connector),
     );
+    await inTime('The watched server', checks).finally(() => watched.close());
   });
 }
 
