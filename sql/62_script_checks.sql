@@ -177,12 +177,13 @@ CREATE OR REPLACE FUNCTION script_conflict_checks(s session) RETURNS text LANGUA
   FROM conflicts_sql(ARRAY(SELECT conflict_queries(s))) AS conflicts WHERE conflicts IS NOT NULL
 $$;
 
--- Holds if a staged row is not in the table as planned.
+-- Holds if a staged row is not in the table as planned. It counts, because EXISTS would be planned to find a
+-- row at once, with nested loops, and there is normally none.
 CREATE OR REPLACE FUNCTION unplanned_result(t undo_target, action "char") RETURNS text LANGUAGE sql STABLE AS $$
   SELECT CASE
     WHEN t.key IS NULL THEN format(E'EXISTS (SELECT %s FROM %s s\n  EXCEPT ALL SELECT %s FROM %s t WHERE age(t.xmin) <= 0)',
       row_text(t, 's.%3$s'), stage_name(t, action), row_text(t, 't.%1$s'), target_sql(t))
-    ELSE format(E'EXISTS (SELECT FROM %s s LEFT JOIN %s t ON %s\n  WHERE t.ctid IS NULL OR %s)', stage_name(t, action), target_sql(t),
+    ELSE format(E'(SELECT count(*) > 0 FROM %s s LEFT JOIN %s t ON %s\n  WHERE t.ctid IS NULL OR %s)', stage_name(t, action), target_sql(t),
       key_match(t, CASE action WHEN 'i' THEN 'was' ELSE 'updated' END),
       CASE action WHEN 'i' THEN format('%s <> %s', row_text(t, 't.%1$s'), row_text(t, 's.%3$s')) ELSE (
         SELECT format('ROW(%s)::text <> ROW(%s)::text', string_agg(when_concerned(concerns(t, place), 't.' || ident(t.columns[place]), NULL), ', '),

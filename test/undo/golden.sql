@@ -128,11 +128,11 @@ BEGIN
 
   -- 4. Stop unless the rows are as planned.
   problems := CASE
-    WHEN EXISTS (SELECT FROM insert_fine s LEFT JOIN ONLY public.fine t ON t.id = s.was_id::integer
+    WHEN (SELECT count(*) > 0 FROM insert_fine s LEFT JOIN ONLY public.fine t ON t.id = s.was_id::integer
       WHERE t.ctid IS NULL OR ROW(t.id, t.loan, t.pence)::text <> ROW(s.was_id, s.was_loan, s.was_pence)::text) THEN 'public.fine'
-    WHEN EXISTS (SELECT FROM update_loan s LEFT JOIN ONLY public.loan t ON t.id = s.now_id::integer
+    WHEN (SELECT count(*) > 0 FROM update_loan s LEFT JOIN ONLY public.loan t ON t.id = s.now_id::integer
       WHERE t.ctid IS NULL OR ROW(t.due)::text <> ROW(s.was_due)::text) THEN 'public.loan'
-    WHEN EXISTS (SELECT FROM insert_loan s LEFT JOIN ONLY public.loan t ON t.id = s.was_id::integer
+    WHEN (SELECT count(*) > 0 FROM insert_loan s LEFT JOIN ONLY public.loan t ON t.id = s.was_id::integer
       WHERE t.ctid IS NULL OR ROW(t.id, t.reader, t.due)::text <> ROW(s.was_id, s.was_reader, s.was_due)::text) THEN 'public.loan' END;
   IF problems IS NOT NULL THEN RAISE check_violation USING MESSAGE = 'its rows did not come out as planned', TABLE = problems; END IF;
 

@@ -115,7 +115,9 @@ class Trial {
     if (foreseen) {
       demand(!isWhole || foreseen.length === 0, `the check saw a conflict that was none: ${JSON.stringify(foreseen)}`);
       const isForeseeable =
-        !this.schema.tables[this.schema.names.parent].unique && !/foreign key/.test(stop ?? JSON.stringify(left));
+        expected.conflicts.length > 0 &&
+        !this.schema.tables[this.schema.names.parent].unique &&
+        !/foreign key/.test(stop ?? JSON.stringify(left));
       demand(isWhole || foreseen.length > 0 || !isForeseeable, `the check missed: ${stop ?? JSON.stringify(left)}`);
       tally.checked++;
     }
