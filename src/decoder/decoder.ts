@@ -7,7 +7,7 @@ import { parseLsn } from '../source/lsn.js';
 import type { Link } from './link.js';
 import { Markers } from './markers.js';
 import { createParser } from './plugins.js';
-import { Transport } from './transport.js';
+import { type StreamReader, Transport } from './transport.js';
 import type { Writer } from './writer.js';
 
 const BATCH_BYTES = 4 * 2 ** 20;
@@ -101,7 +101,7 @@ export class Decoder {
     const { slotLsn } = await transport.identify();
     if (slotLsn !== facts.slotLsn) throw new Failure('unavailable', 'The replication slot is being changed.');
     if (slotLsn === null) throw await this.#giveUp(NO_SLOT);
-    return transport.stream(this.#position, parser.options, {
+    const reader: StreamReader = {
       notice: parser.notice,
       message: (payload) => {
         if (this.#failure) throw this.#failure.error;
@@ -115,7 +115,21 @@ export class Decoder {
         this.#caughtUp = caughtUp;
         this.#cutIfDue();
       },
-    });
+    };
+    // A peek fails as a whole, and has no place for notices among its messages.
+    if (!careful && !parser.notice) await this.#catchUp(transport, parser.options, reader);
+    return transport.stream(this.#position, parser.options, reader);
+  }
+
+  async #catchUp(transport: Transport, options: Record<string, string>, reader: StreamReader): Promise<void> {
+    for (let from = this.#position; await transport.peek(from, options, reader); from = this.#position) {
+      await this.#cutWhenFree();
+      await this.#storing;
+      if (this.#failure) throw this.#failure.error;
+      // The next transaction is larger than a peek.
+      if (this.#position === from) return;
+      await transport.advance(this.#position);
+    }
   }
 
   #cutIfDue(): void {

@@ -10,7 +10,7 @@ const PEER = path.join(import.meta.dirname, 'peer.js');
 /** One connector and one closed session for each round, none of them decoded yet. */
 export async function buildBacklog(db, workload, config = ROOMY, request = {}) {
   const names = Array.from({ length: ROUNDS }, (_, round) => `${db.name}-${round}`);
-  const connectors = names.map((name) => Object.assign(Object.create(db), { name }));
+  const connectors = names.map((name) => db.sibling(name));
   const sessions = [];
   for (const connector of connectors) await connector.init(config, request);
   for (const connector of connectors) {

@@ -83,7 +83,7 @@ async function measure(rig, { setup, damage, witness, request }) {
   times.print = await time(() => succeed(printUndo(rig, { id: 'last' })));
   times.run = await time(() => succeed(runUndo(db)));
   if ((await db.sql(CHECKSUM))[0].sum !== before.sum) throw new Error('The undo did not restore the rows.');
-  times.purge = await cli('observe', 'purge', 'last', '--yes');
+  times.purge = await cli('observe', 'purge', 'last');
   return times;
 }
 

@@ -1,4 +1,5 @@
 import { eventually } from '../support/rig.js';
+import { startServe } from '../support/serve.js';
 import { succeed } from './measure.js';
 
 export const orders = (rows) => `
@@ -25,10 +26,7 @@ export function pgbench(db, ...args) {
 /** Starts `deedglass serve`, and waits until it decodes. */
 export async function serve(db) {
   await db.stopDecoder();
-  const daemon = db.rig.background(['serve', '--listen', '127.0.0.1:0']);
-  const [url] = await eventually(() => /http:\/\/127\.0\.0\.1:\d+/.exec(daemon.output.out + daemon.output.err));
-  await eventually(
-    async () => (await db.rig.store('select bool_and(decoder_running) as ok from deedglass.health'))[0].ok,
-  );
-  return { url, stop: () => (daemon.kill('SIGTERM'), daemon.done) };
+  const daemon = await startServe(db.rig);
+  await eventually(async () => (await db.rig.store('select bool_and(decoder_running) as ok from deedglass.health'))[0].ok);
+  return daemon;
 }

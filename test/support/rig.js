@@ -162,13 +162,18 @@ function deferred() {
 
 /** A database, and the connector of the same name. */
 class Watched {
-  constructor(rig, name) {
-    Object.assign(this, { rig, name, url: rig.sandbox.url(name) });
+  constructor(rig, name, database = name) {
+    Object.assign(this, { rig, name, database, url: rig.sandbox.url(database) });
+  }
+
+  /** Another connector on the same database, not set up yet. */
+  sibling(name) {
+    return new Watched(this.rig, name, this.database);
   }
 
   /** As the tables' owner, unless another role is named. */
   sql(statements, role = 'app') {
-    return this.rig.sql(this.name, statements, { role });
+    return this.rig.sql(this.database, statements, { role });
   }
 
   /** Writes the connector's file. It watches public.* unless `config` says otherwise. */
@@ -245,7 +250,7 @@ class Watched {
 
   /** Every table's rows as sorted text. */
   async contents() {
-    const client = await this.rig.connect(this.name);
+    const client = await this.rig.connect(this.database);
     try {
       await client.query(
         'set datestyle = iso; set timezone = utc; set extra_float_digits = 3; set intervalstyle = postgres',

@@ -1,8 +1,7 @@
-import { once } from 'node:events';
 import { openPool, parseConnection } from '../../config/connection.js';
 import { startSandbox } from '../../sandbox/index.js';
-import { print } from '../terminal.js';
 import { playCarelessAgent } from './careless-agent.js';
+import { keepRunning } from './keep-running.js';
 import { playSchemaReset } from './schema-reset.js';
 import { demoFile, Stage } from './stage.js';
 
@@ -21,23 +20,14 @@ async function openShop(stage: Stage): Promise<void> {
   await stage.show([...init, sandbox.url('shop')], `${init.join(' ')} postgres://…/shop`);
 }
 
-async function keepRunning(stage: Stage): Promise<void> {
-  stage.scene('Explore it from another terminal. Ctrl-C here removes everything.');
-  print(`export DEEDGLASS_HOME='${stage.home}'`);
-  print('deedglass observe list');
-  print(`psql '${stage.shopUrl}'`);
-  print(`psql '${stage.sandbox.url('deedglass')}' -c 'TABLE deedglass.sessions'`);
-  const idle = setInterval(() => undefined, 60_000);
-  await Promise.race([once(process, 'SIGINT'), once(process, 'SIGTERM')]);
-  clearInterval(idle);
-}
-
 export async function playDemo(keep: boolean): Promise<void> {
   const stage = new Stage(await startSandbox());
   try {
     await openShop(stage);
     await playCarelessAgent(stage);
     await playSchemaReset(stage);
+    stage.scene('All of it is sealed in a signed hash chain.');
+    await stage.show(['record', 'verify']);
     if (keep) await keepRunning(stage);
   } finally {
     await stage.shop.end({ timeout: 1 });
