@@ -1,5 +1,7 @@
 -- What the Console needs to draw a page. None of these reads more than a few thousand transactions.
-CREATE OR REPLACE FUNCTION holds_many(s session) RETURNS boolean LANGUAGE sql STABLE AS $$
+-- Just after a burst the statistics still say that `tx` is small, so the planner is held to its index.
+CREATE OR REPLACE FUNCTION holds_many(s session) RETURNS boolean
+LANGUAGE sql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
   SELECT EXISTS (
     SELECT FROM tx WHERE connector_id = s.connector_id AND lsn >= s.from_lsn AND lsn < s.to_lsn ORDER BY lsn OFFSET 5000)
 $$;
@@ -32,7 +34,8 @@ RETURNS TABLE (lsn pg_lsn, weight numeric) LANGUAGE sql STABLE AS $$
 $$;
 
 -- A session's changes in even steps of time: exact, or estimated from a sample where it holds many transactions.
-CREATE OR REPLACE FUNCTION session_timeline(wanted text, steps int) RETURNS json LANGUAGE plpgsql STABLE SET jit = off AS $$
+CREATE OR REPLACE FUNCTION session_timeline(wanted text, steps int) RETURNS json
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 DECLARE
   s session := find_session(wanted);
   estimated boolean := holds_many(s);
@@ -58,7 +61,8 @@ END $$;
 
 -- The `after` of the page that starts `back` transactions before the named one, or before the session's end.
 -- Null means the first page.
-CREATE OR REPLACE FUNCTION page_start(s session, transaction text, back int) RETURNS text LANGUAGE sql STABLE AS $$
+CREATE OR REPLACE FUNCTION page_start(s session, transaction text, back int) RETURNS text
+LANGUAGE sql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
   SELECT transaction_id(committed_at, lsn) FROM tx
   WHERE connector_id = s.connector_id AND lsn >= s.from_lsn AND lsn < least(s.to_lsn, transaction_lsn(transaction))
     AND EXISTS (SELECT FROM member m WHERE m.session_id = s.id AND m.lsn = tx.lsn OFFSET 0)

@@ -7,7 +7,7 @@ import { CountsTable } from '../components/counts.js';
 import { Findings } from '../components/findings.js';
 import { Page } from '../components/layout.js';
 import { isRecording, SessionBadges, SessionName } from '../components/session-summary.js';
-import { Card, Facts, Region } from '../components/surfaces.js';
+import { Facts, Region } from '../components/surfaces.js';
 import { Text, Time } from '../components/text.js';
 import { TimelineChart } from '../components/timeline.js';
 import { loadTransactions, Transactions } from '../components/transactions.js';

@@ -28,14 +28,17 @@ function Choice({ name, any, options, chosen }: { name: string; any: string; opt
 export const sessionsPage = new Hono<ConsoleEnv>().get('/', async (c) => {
   const { store } = c.var.runtime;
   const filter = { connector: queryText(c, 'connector'), state: queryText(c, 'state'), caught: queryFlag(c, 'caught') };
+  const glance = !queryFlag(c, 'counted');
   const before = queryText(c, 'before');
   const [connectors, found] = await Promise.all([
     listConnectors(store),
-    listSessions(store, { ...filter, before, limit: PAGE + 1, glance: !queryFlag(c, 'counted') }),
+    listSessions(store, { ...filter, before, limit: PAGE + 1, glance }),
   ]);
   const [sessions, older] = paged(found, PAGE, ({ id }) => id);
   const isFiltered = Object.values(filter).some(Boolean);
-  const refresh = sessions.some(isRecording) ? address('/sessions', { ...filter, before, counted: true }) : undefined;
+  // At a glance, a large open session is not known to be caught yet.
+  const willChange = sessions.some(isRecording) || (glance && filter.caught);
+  const refresh = willChange ? address('/sessions', { ...filter, before, counted: true }) : undefined;
 
   return c.render(
     <Page title="Sessions" section="Sessions" refresh={refresh}>
