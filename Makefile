@@ -1,4 +1,4 @@
-.PHONY: test-kills test-large bench build demo test lint format test-matrix test-undo-long
+.PHONY: build demo test test-matrix test-install test-undo-long test-kills test-large bench lint format
 
 BIN := node_modules/.bin
 INSTALLED := node_modules/.package-lock.json
@@ -43,6 +43,10 @@ test-matrix: test
 	  bin=$$(node test/support/conda-postgres.js $$major); \
 	  PG_BIN=$$bin node test/support/run.js $(TESTS); \
 	done
+
+# Installs the last commit from a tarball and from git, outside the checkout, and uses it.
+test-install: build
+	node test/support/install.js
 
 # UNDO_SEED=N gives other sequences.
 test-undo-long: build

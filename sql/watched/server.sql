@@ -8,7 +8,7 @@ SELECT jsonb_build_object(
   'encoding', current_setting('server_encoding'),
   'settings', (
     SELECT jsonb_object_agg(name, setting) FROM pg_settings WHERE name IN ('wal_level', 'max_slot_wal_keep_size',
-      'max_replication_slots', 'max_wal_senders', 'synchronous_standby_names', 'output_plugin_libraries')),
+      'max_replication_slots', 'max_wal_senders', 'listen_addresses', 'synchronous_standby_names', 'output_plugin_libraries')),
   'role', (
     SELECT jsonb_build_object('name', quote_ident(rolname), 'isSuperuser', rolsuper, 'createsRoles', rolsuper OR rolcreaterole,
       'createsDatabases', rolsuper OR rolcreatedb, 'replicates', rolsuper OR rolreplication,

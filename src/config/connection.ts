@@ -1,4 +1,5 @@
 import { userInfo } from 'node:os';
+import path from 'node:path';
 import type { ConnectionOptions } from 'node:tls';
 import type pg from 'pg';
 import { parse } from 'pg-connection-string';
@@ -38,7 +39,11 @@ export function parseConnection(url: string | undefined, source: string, env: No
     if (url !== undefined && !/^postgres(ql)?:\/\/[^#@/]*(@[^#@]*|\/[^#@]*)?$/.test(url)) throw new Error('malformed');
     const parts = parse(url ?? 'postgres://', { useLibpqCompat: true }) as Record<string, string | undefined>;
     const user = parts.user || env.PGUSER || userInfo().username;
-    const tls = Object.entries(TLS_VARIABLES).map(([key, variable]) => [key, parts[key] || env[variable]]);
+    const tls = Object.entries(TLS_VARIABLES).map(([key, variable]) => {
+      const value = parts[key] || env[variable];
+      // These are saved, and used from other folders.
+      return [key, value && key !== 'sslmode' ? path.resolve(value) : value];
+    });
     return {
       host: parts.host || env.PGHOST || 'localhost',
       port: Number(parts.port || env.PGPORT || 5432),

@@ -17,7 +17,7 @@ import { pluginProblems } from './plugin.js';
 import { Prober } from './probe.js';
 import { restoreIdentitySteps } from './remove.js';
 import { leaves, needsSlot, type Setup, setupSteps, slotName } from './setup.js';
-import { chooseLogin, type Problem, type Step } from './steps.js';
+import { chooseLogin, placeForLogins, type Problem, type Step } from './steps.js';
 import { STORE_DATABASE, storeProblems, storeSteps } from './store-setup.js';
 
 export interface InitRequest {
@@ -79,7 +79,9 @@ function sameDatabase(one: Connection, other: Connection): boolean {
 
 async function planStore(request: InitRequest, watched: Admin, admin: Admin): Promise<StorePlan> {
   const ownDatabase = admin === watched;
-  const place = ownDatabase ? { ...watched.connection, database: STORE_DATABASE } : admin.connection;
+  const server = await admin.serverFacts();
+  const database = ownDatabase ? STORE_DATABASE : admin.connection.database;
+  const place = { ...placeForLogins(admin.connection, server), database };
   const saved = credentials.storeUrl().find() ? storeConnection() : undefined;
   if (saved && !ownDatabase && !sameDatabase(saved, place)) {
     const problem = `This machine already uses the store in ${describeConnection(saved)}.`;
@@ -95,7 +97,6 @@ async function planStore(request: InitRequest, watched: Admin, admin: Admin): Pr
     );
   }
   const login = chooseLogin(credentials.storeUrl(), 'deedglass_store', place);
-  const server = await admin.serverFacts();
   return { login, admin, steps: storeSteps(server, ownDatabase, login), problems: storeProblems(server, ownDatabase) };
 }
 
@@ -192,7 +193,7 @@ export async function initConnector(request: InitRequest): Promise<InitResult> {
       plugin: request.plugin ?? existing?.plugin ?? 'pgoutput',
       settings,
       walLimit: request.walLimit,
-      login: chooseLogin(credentials.witnessUrl(name), slot, watched.connection),
+      login: chooseLogin(credentials.witnessUrl(name), slot, placeForLogins(watched.connection, server)),
       server,
       tables,
       attribution: await planAttribution(watched, server, slot, settings.witness.attribution, tables),

@@ -1,6 +1,7 @@
 import { createHash, createHmac, pbkdf2Sync, randomBytes } from 'node:crypto';
 import { type Connection, parseConnection } from '../config/connection.js';
 import type { Credential } from '../config/credentials.js';
+import type { ServerFacts } from './admin.js';
 
 /** One transaction of init or remove. */
 export interface Step {
@@ -22,6 +23,12 @@ export interface Problem {
 /** The items whose condition held. */
 export function present<T>(...items: (T | false | null | undefined)[]): T[] {
   return items.filter((item): item is T => Boolean(item));
+}
+
+/** A socket that let the admin in without a password is peer authentication, which no generated role can pass. */
+export function placeForLogins(admin: Connection, server: ServerFacts): Connection {
+  const listensOnLoopback = /localhost|127\.0\.0\.1|0\.0\.0\.0|\*/.test(server.settings.listen_addresses ?? '');
+  return admin.host.startsWith('/') && !admin.password && listensOnLoopback ? { ...admin, host: '127.0.0.1' } : admin;
 }
 
 /**
