@@ -39,7 +39,12 @@ export interface StreamReader {
 /** A replication connection to one slot. */
 export class Transport {
   /** Grows while the server is sending, or is reading WAL that it has nothing to send from. */
-  pulse = 0;
+  get pulse(): number {
+    // One huge message is progress too, and a keepalive is not.
+    return this.#steps + Math.floor(this.#socket.bytesRead / 2 ** 20);
+  }
+
+  #steps = 0;
   #stream: CopyBothQueryStream | undefined;
   #received = 0n;
   #heardAt = Date.now();
@@ -86,7 +91,7 @@ export class Transport {
     const { client } = this;
     const [slot, position] = [client.escapeLiteral(this.connector.slot), `'${formatLsn(from)}'::pg_lsn`];
     // The server is silent while it decodes, and the link ends a connection that has hung.
-    const decoding = setInterval(() => this.pulse++, STATUS_EVERY_MS);
+    const decoding = setInterval(() => this.#steps++, STATUS_EVERY_MS);
     this.#awaitsAnswer = true;
     try {
       // A peek starts where the slot is.
@@ -98,7 +103,10 @@ export class Transport {
       if (!rows[0]) return false;
       const list = Object.entries(options).flatMap((pair) => pair.map((text) => client.escapeLiteral(text)));
       const changes = `pg_logical_slot_peek_binary_changes(${slot}, '${rows[0].until}', NULL, ${list.join(', ')})`;
-      await this.#readPeek(client.query(copyTo(`COPY (SELECT data FROM ${changes}) TO STDOUT (FORMAT binary)`)), reader);
+      await this.#readPeek(
+        client.query(copyTo(`COPY (SELECT data FROM ${changes}) TO STDOUT (FORMAT binary)`)),
+        reader,
+      );
       return true;
     } catch (error) {
       // No room to spool it. That happens before the first row is sent.
@@ -143,7 +151,7 @@ export class Transport {
           this.#keepalive(frame);
           continue;
         }
-        this.pulse++;
+        this.#steps++;
         const busy = reader.message(frame.subarray(DATA_HEADER_BYTES));
         if (busy) await this.#holdBack(busy);
       }
@@ -186,7 +194,7 @@ export class Transport {
 
   #keepalive(frame: Buffer): void {
     const sent = frame.readBigUInt64BE(1);
-    if (sent > this.#received) this.pulse++;
+    if (sent > this.#received) this.#steps++;
     this.#received = sent;
     if (frame[17] === 1) this.#sendStatus(0n, false);
   }

@@ -39,6 +39,8 @@ export class Recorder extends EventEmitter<RecorderEvents> {
   #decoder: Decoder | undefined;
   #failures = 0;
   #careful = false;
+  /** A heartbeat that failed is soon sent again, because a session may be waiting for it. */
+  #owesBeat = false;
   /** Each daemon is given one chance, so that one which is frozen cannot stop the recording again and again. */
   #yieldedTo: number | null = null;
   /** Ends the decoder's current pass. */
@@ -197,7 +199,7 @@ export class Recorder extends EventEmitter<RecorderEvents> {
   /** Returns when a daemon is there to take over. Asking for one also shows whether the connection still works. */
   async #keepBeating(writer: Writer, signal: AbortSignal): Promise<void> {
     let beatAt = performance.now();
-    const periodMs = () => this.connector.settings.decoder.heartbeat * 1000;
+    const periodMs = () => Math.min(this.connector.settings.decoder.heartbeat * 1000, this.#owesBeat ? 1000 : Infinity);
     const timer = setInterval(() => {
       if (performance.now() - beatAt < periodMs() - 10) return;
       beatAt = performance.now();
@@ -223,6 +225,10 @@ export class Recorder extends EventEmitter<RecorderEvents> {
       if (await store.value(store.sql`SELECT decoder_is_outdated(${connector.id}, ${connector.revision})`))
         pass.abort();
       await this.prober.probe();
+      this.#owesBeat = false;
+    } catch (error) {
+      this.#owesBeat = true;
+      throw error;
     } finally {
       this.#settling.request();
     }
