@@ -30,7 +30,9 @@ CREATE TYPE deedglass.undo_target AS (
   -- in_place, by_key or reinsert: the gentlest that can work.
   method text,
   -- Whether it may have to fall back on reinserting, without its inbound foreign keys.
-  may_fall_back boolean
+  may_fall_back boolean,
+  -- Keyless: the column to write unchanged in copies that stay, if a second run could take them for the deleted ones.
+  spare_column text
 );
 
 -- One row, while its changes are walked backwards.

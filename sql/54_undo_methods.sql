@@ -95,13 +95,27 @@ CREATE OR REPLACE FUNCTION plan_replays() RETURNS void LANGUAGE sql AS $$
   WHERE t.method = 'in_place' AND step.written && t.contested
 $$;
 
-CREATE OR REPLACE FUNCTION plan_methods() RETURNS void LANGUAGE plpgsql AS $$
+-- Whether rows written in the window may equal a keyless row that the undo deletes, and stay. They do where the
+-- session also took copies away, which may have been older ones, or where another writer added some.
+CREATE OR REPLACE FUNCTION may_leave_spares(s session, t undo_target) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+  IF t.key IS NOT NULL OR t.deletes = 0 THEN
+    RETURN false;
+  END IF;
+  RETURN other_writers(s, t) IS NOT NULL OR EXISTS (
+    SELECT FROM plan_copy WHERE target = t.id AND taken_by IS NULL
+      AND image IN (SELECT image FROM plan_copy WHERE target = t.id AND made_by IS NOT NULL AND taken_by IS NOT NULL));
+END $$;
+
+CREATE OR REPLACE FUNCTION plan_methods(s session) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   t undo_target;
 BEGIN
   FOR t IN SELECT * FROM plan_target LOOP
     t := choose_method(t);
-    UPDATE plan_target SET contested = t.contested, method = t.method, may_fall_back = t.may_fall_back WHERE id = t.id;
+    UPDATE plan_target SET contested = t.contested, method = t.method, may_fall_back = t.may_fall_back,
+      spare_column = CASE WHEN may_leave_spares(s, t) THEN t.columns[(without(every_place(t), t.identity))[1]] END
+    WHERE id = t.id;
   END LOOP;
   IF EXISTS (SELECT FROM plan_target WHERE contested <> '{}') THEN
     PERFORM plan_replays();

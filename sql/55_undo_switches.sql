@@ -8,6 +8,7 @@ LANGUAGE sql IMMUTABLE AS $$
   SELECT 'insert', 4, '3', NULL::text[] WHERE t.inserts > 0 OR may_rewrite(t)
   UNION ALL SELECT 'delete', 8, '4', NULL WHERE t.deletes > 0 OR may_rewrite(t)
   UNION ALL SELECT 'update', 16, '2', CASE WHEN may_rewrite(t) THEN t.columns ELSE pick(t.columns, t.written) END WHERE t.written <> '{}'
+  UNION ALL SELECT 'update', 16, '2', ARRAY[t.spare_column] WHERE t.spare_column IS NOT NULL
 $$;
 
 -- Everything that would fire or filter during the undo, and nothing else, with the lock that silencing it takes.

@@ -29,7 +29,7 @@ BEGIN
   PERFORM refuse_digests(s);
   PERFORM count_plan_rows();
   CREATE INDEX ON plan_row (target, action, n);
-  PERFORM plan_methods();
+  PERFORM plan_methods(s);
   PERFORM refuse_later_ddl();
   PERFORM plan_switches();
   IF skips_conflicts() THEN

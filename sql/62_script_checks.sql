@@ -44,9 +44,11 @@ CREATE OR REPLACE FUNCTION other_writers(s session, t undo_target) RETURNS text 
 $$;
 
 -- The live rows of a keyless table that the undo may delete: equal to a staged row, and written by the session.
-CREATE OR REPLACE FUNCTION keyless_candidates(s session, t undo_target) RETURNS text LANGUAGE sql STABLE AS $$
+CREATE OR REPLACE FUNCTION keyless_candidates(s session, t undo_target, stage_prefix text DEFAULT '') RETURNS text
+LANGUAGE sql STABLE AS $$
   SELECT format(E'%s t\nWHERE %s%s\n  AND EXISTS (SELECT FROM %s s WHERE %s = %s)', target_sql(t), written_in_window(s),
-    ' AND NOT t.xmin = ANY (' || quote_literal(other_writers(s, t)) || ')', stage_name(t, 'd'), row_text(t, 's.%2$s'), row_text(t, 't.%1$s'))
+    ' AND NOT t.xmin = ANY (' || quote_literal(other_writers(s, t)) || ')', stage_prefix || stage_name(t, 'd'),
+    row_text(t, 's.%2$s'), row_text(t, 't.%1$s'))
 $$;
 
 -- Compares the staged copies of each keyless row with the number of live ones.
@@ -60,17 +62,11 @@ LANGUAGE sql STABLE AS $$
     'WHERE ' || condition)
 $$;
 
--- Whether there is a keyless row of which the undo deletes every copy that the session made.
-CREATE OR REPLACE FUNCTION deletes_every_copy(t undo_target) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
-BEGIN
-  RETURN EXISTS (SELECT FROM plan_copy WHERE target = t.id GROUP BY image HAVING count(taken_by) = 0);
-END $$;
-
 -- Whether values alone would stop a second run. Keyless inserts would not, nor keys that only trade places.
 CREATE OR REPLACE FUNCTION values_stop_second_run() RETURNS boolean LANGUAGE sql STABLE AS $$
   SELECT NOT skips_conflicts() AND EXISTS (
     SELECT FROM plan_target t WHERE CASE
-      WHEN t.key IS NULL THEN t.deletes > 0 AND deletes_every_copy(t)
+      WHEN t.key IS NULL THEN t.deletes > 0
       WHEN NOT t.key && t.written THEN t.deletes + t.inserts > 0 OR t.written <> '{}'
       ELSE t.deletes <> t.inserts
         OR EXISTS (SELECT FROM plan_row WHERE target = t.id AND action = 'u' AND back_key = now_key AND written <> '{}')

@@ -137,3 +137,11 @@ CREATE OR REPLACE FUNCTION script_writes(s session) RETURNS text LANGUAGE sql AS
     'END; END LOOP;') END
   FROM write_statement(s, false) AS gentle, script_replays() AS replays
 $$;
+
+CREATE OR REPLACE FUNCTION script_spares(s session) RETURNS text LANGUAGE sql AS $$
+  SELECT E'\n-- Write the equal copies that stay, unchanged, so that a second run cannot take them for the session''s.\n'
+    || string_agg(format(E'UPDATE %s SET %s = %2$s WHERE (tableoid, ctid) IN (\n%s);', target_sql(t), ident(t.spare_column),
+         indent('SELECT t.tableoid, t.ctid FROM ' || keyless_candidates(s, t, CASE WHEN skips_conflicts() THEN 'all_' ELSE '' END))),
+       E'\n' ORDER BY t.id)
+  FROM plan_target t WHERE t.spare_column IS NOT NULL
+$$;

@@ -98,7 +98,7 @@ DECLARE
         E'\n-- 2. Lock the rows, and stop if anyone has changed what the undo would touch.', script_row_locks(s), script_conflict_checks(s),
         E'\n-- 3. Write, and stop if any other row changed, in any table.\n' || script_writes(s),
         E'\n-- 4. Stop unless the rows are as planned.\n' || script_result_checks()) END,
-      script_sequences(s),
+      script_spares(s), script_sequences(s),
       E'\n' || script_switches(true))),
     E'\nEXCEPTION -- Nothing is changed. This only names the reason.', indent(script_error_handlers()), 'END');
   tag text := '$undo$';

@@ -186,6 +186,8 @@ export async function initConnector(request: InitRequest): Promise<InitResult> {
     const settings = saved ?? parseConnectorFile(fileText, file);
     const store = await planStore(request, watched, storeAdmin);
     const existing = await findExisting(name, store);
+    // Read after the stored position, which a running decoder keeps moving.
+    server.lsn = (await watched.serverFacts()).lsn;
     const tables = await watched.tableFacts(settings.witness.watched_tables, slot);
     const setup: Setup = {
       name,

@@ -50,11 +50,9 @@ function walkKeyless(changes, live, verdict) {
     if (change.old) copies.set(text(change.old), (copies.get(text(change.old)) ?? 0) + 1);
     if (change.new) copies.set(text(change.new), (copies.get(text(change.new)) ?? 0) - 1);
   }
-  const deleted = new Set([...copies.keys()].filter((image) => copies.get(image) < 0));
   const lives = live.map(({ row, written }) => {
     const owed = copies.get(text(row));
     if (owed > 0 && written === 'later') verdict.doubts.push('an equal keyless row was written since');
-    if (owed === 0 && written === 'agent' && deleted.has(text(row))) verdict.leavesSpareCopy = true;
     if (!(owed < 0 && written === 'agent')) return { from: row, to: row };
     copies.set(text(row), owed + 1);
     return { from: row, to: null, columns: new Set(Object.keys(row)) };
@@ -70,8 +68,7 @@ const hasDuplicates = (values) => new Set(values).size < values.length;
 
 /**
  * `live` has each table's rows as { row, written: before | agent | other | later }. The undo must stop if there are
- * `conflicts`, may stop if there are `doubts`, and otherwise must leave exactly `rows`. With `leavesSpareCopy`, a keyless
- * row remains that a second run cannot tell from the one it deleted: a limit that docs/UNDO.md states.
+ * `conflicts`, may stop if there are `doubts`, and otherwise must leave exactly `rows`.
  */
 export function expectedUndo(schema, changes, live) {
   const verdict = { conflicts: [], doubts: [], lives: {}, rows: {} };

@@ -15,7 +15,7 @@ const SESSIONS = SEQUENCES > 1000 ? 10 : 4;
 
 const rig = await startRig(t, { fsync: 'off' });
 t.setTimeout(600_000 + SEQUENCES * 5000);
-const tally = { restored: 0, stopped: 0, doubtful: 0, partial: 0, checked: 0, spareCopy: 0, wrong: 0 };
+const tally = { restored: 0, stopped: 0, doubtful: 0, partial: 0, checked: 0, wrong: 0 };
 const sorted = (rows) => rows.map(text).sort();
 const mapValues = (object, map) =>
   Object.fromEntries(Object.entries(object).map(([name, value]) => [name, map(value)]));
@@ -126,8 +126,7 @@ class Trial {
     else if (isWhole)
       demand(isDeepStrictEqual(after, mapValues(expected.rows, sorted)), `it left ${JSON.stringify(after)}`);
     else this.judgePartial(expected, before, after, left);
-    if (expected.leavesSpareCopy) tally.spareCopy++;
-    else if (!stop && !isDeepStrictEqual(after, before)) {
+    if (!stop && !isDeepStrictEqual(after, before)) {
       const again = await this.run(script);
       demand(skipsConflicts ? again.listed.length > 0 : again.stop, 'a second run did not stop');
       demand(isDeepStrictEqual(await this.contents(), after), 'a second run changed rows');

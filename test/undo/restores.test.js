@@ -218,6 +218,10 @@ t.test('keys, constraints and what fires', (t) =>
         during: ['insert into ping values (1)', { other: 'insert into ping values (1)' }],
         leaves: { ping: ['(1)', '(1)', '(2)', '(2)'] },
       },
+      'keyless copies that were added, and an older one that was deleted': {
+        setup: "create table tick (gate text); insert into tick values ('a')",
+        during: ["insert into tick values ('a'), ('a')", "delete from tick where ctid = '(0,1)'"],
+      },
       'keyless rows that were only deleted': {
         setup: `create table ping (buoy int); insert into ping values (1), (2), (2)`,
         during: 'delete from ping where buoy = 2',
