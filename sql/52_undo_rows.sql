@@ -8,6 +8,10 @@ $$;
 -- Makes each included change a plan row of its own. Netting then merges those that share a key.
 CREATE OR REPLACE FUNCTION load_plan_rows(s session) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
+  -- Indexed and analysed, because the store's newest rows have no statistics and would be joined in a quadratic loop.
+  CREATE TEMP TABLE plan_tx (lsn pg_lsn PRIMARY KEY) ON COMMIT DROP;
+  INSERT INTO plan_tx SELECT lsn FROM member WHERE session_id = s.id AND NOT excluded;
+  ANALYZE plan_tx;
   EXECUTE format($query$
     INSERT INTO plan_row
     SELECT n, lsn, target, CASE WHEN back IS NULL THEN 'd' WHEN now IS NULL THEN 'i' ELSE 'u' END::"char",
@@ -20,11 +24,12 @@ BEGIN
         FROM (
           SELECT i.n, i.lsn, shape.*, i.image::text[] AS cells
           FROM images_between($1, $2, $3) i JOIN plan_shape shape ON shape.id = i.shape_id
-          WHERE i.lsn IN (SELECT lsn FROM member WHERE session_id = $4 AND NOT excluded) AND i.image NOT LIKE '{T%%' OFFSET 0
+          WHERE i.lsn IN (SELECT lsn FROM plan_tx) AND i.image NOT LIKE '{T%%' OFFSET 0
         ) parsed OFFSET 0
       ) split OFFSET 0
     ) compared WHERE changed IS DISTINCT FROM '{}'$query$, changed_columns_sql())
-  USING s.connector_id, s.from_lsn, s.to_lsn, s.id;
+  USING s.connector_id, s.from_lsn, s.to_lsn;
+  DROP TABLE plan_tx;
   ANALYZE plan_row (target, action);
 END $$;
 

@@ -1,7 +1,7 @@
 -- Plans a session's undo into the plan_* tables. Returns the refusal ({reasons, message, hint}), or null.
 -- It does not raise it, because a row's key must not reach the server's log.
 CREATE OR REPLACE FUNCTION plan_undo(wanted text, options jsonb) RETURNS jsonb
-LANGUAGE plpgsql SET jit = off SET work_mem = '16MB' AS $$
+LANGUAGE plpgsql SET jit = off SET work_mem = '16MB' SET default_statistics_target = 10 AS $$
 DECLARE
   s session := find_session(wanted);
   unknown text := (SELECT min(name) FROM jsonb_array_elements_text(nullif(options -> 'tables', 'null')) AS name

@@ -40,7 +40,8 @@ export function renderOutcome(action: Action, c: Colours): string {
   const signed = action.self_countersigned ? 'Self-countersigned' : 'Countersigned';
   const skipped = action.skipped > 0 ? `, with ${plural(action.skipped, 'row')} skipped` : '';
   return [
-    decided_by && `${state === 'rejected' ? 'Rejected' : signed} by ${printable(decided_by)} at ${action.decided_at}.`,
+    decided_by &&
+      `${state === 'rejected' ? 'Rejected' : signed} by ${printable(decided_by)} at ${action.decided_at ?? ''}.`,
     colour(c.bold(printable(describeOutcome(action)))),
     not_compared.length > 0 && `Changed since the session, so not compared: ${not_compared.map(printable).join(', ')}`,
     state === 'done' && action.partial && `A partial undo${skipped}. The session is sealed again.`,

@@ -105,7 +105,7 @@ export class Daemon {
   /** Only an edit is acted on, so that two daemons with different copies of a file do not take turns for ever. */
   async #followFile(connector: Connector, post: Post): Promise<void> {
     const stats = statSync(connectorFilePath(connector.name), { throwIfNoEntry: false });
-    const file = `${stats?.ino} ${stats?.size} ${stats?.ctimeMs}`;
+    const file = [stats?.ino, stats?.size, stats?.ctimeMs].join(' ');
     // An editor may be half-way through writing it, and half a file can be valid.
     const isSettled = file === (post.seenFile ?? file);
     post.seenFile = file;

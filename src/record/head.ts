@@ -2,7 +2,7 @@ import { Failure } from '../config/errors.js';
 import { homePath, readIfPresent, writePrivate } from '../config/home.js';
 import { inTransaction, readLinks } from '../store/records.js';
 import type { Store } from '../store/store.js';
-import { CHAIN_START, headProblem, linkProblem, type Position } from './chain.js';
+import { CHAIN_START, headProblem, linkProblem } from './chain.js';
 import {
   createSigningKey,
   findSigningKey,
@@ -48,7 +48,7 @@ export async function signHead(store: Store): Promise<SignedHead | undefined> {
       const [there] = await store.values<string>(sql`SELECT encode(hash, 'hex') FROM record WHERE seq = ${signed.seq}`);
       refuse(headProblem(signed, there));
     }
-    let last: Position = signed ?? CHAIN_START;
+    let last = signed ?? CHAIN_START;
     for await (const link of readLinks(sql, last.seq)) {
       refuse(linkProblem(last, link));
       last = link;

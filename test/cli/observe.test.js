@@ -119,7 +119,7 @@ await t.test('wrong usage exits 2 and names the next step', async (t) => {
     [['observe', 'show', 'obs_nope'], /no session "obs_nope"[^]*observe list/],
     [['observe', 'start', '--connector', 'nope'], new RegExp(`no connector named "nope"[^]*${db.name}`)],
     [['observe', 'list', '--state', 'done'], /not a state/],
-    [['observe', 'exclude', 'last'], /Name transactions/],
+    [['observe', 'exclude', 'last'], /name transactions/],
     [['observe', 'shwo'], /Did you mean show/],
   ];
   for (const [args, err] of cases) t.match(await rig.cli(args), { code: 2, out: /^$/, err });

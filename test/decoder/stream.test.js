@@ -157,7 +157,11 @@ t.test("values ignore the database's settings, and an unchanged large value is t
 
 t.test('a database that is not UTF-8 is recorded and restored', async (t) => {
   await rig.sql('postgres', "create database legacy owner app encoding 'WIN1251' locale 'C' template template0");
-  const db = Object.assign(Object.create(await rig.database()), { name: 'legacy', url: rig.sandbox.url('legacy') });
+  const db = Object.assign(Object.create(await rig.database()), {
+    name: 'legacy',
+    database: 'legacy',
+    url: rig.sandbox.url('legacy'),
+  });
   await db.sql(`set client_encoding = utf8; grant all on schema public to app`, 'postgres');
   await db.sql(`create table "счёт" ("имя" text); insert into "счёт" values ('Жук €')`);
   await db.init({});

@@ -49,7 +49,8 @@ export function monitoringRoutes(runtime: Runtime): Hono {
       .catch(() => undefined)
       .finally(() => (reading = undefined)));
 
-  return new Hono()
+  const routes = new Hono();
+  routes
     .get('/healthz', async (c) => {
       const connectors = await read();
       if (!connectors) return c.json({ status: 'store_unavailable' }, 503);
@@ -59,4 +60,5 @@ export function monitoringRoutes(runtime: Runtime): Hono {
       const registry = registryOf(await read());
       return c.text(await registry.metrics(), 200, { 'content-type': registry.contentType });
     });
+  return routes;
 }
