@@ -44,9 +44,9 @@ test-matrix: test
 	  PG_BIN=$$bin node test/support/run.js $(TESTS); \
 	done
 
-# Installs the last commit from a tarball and from git, outside the checkout, and uses it.
+# Installs the package outside the checkout, and uses it. FROM=git installs the last commit instead of a tarball.
 test-install: build
-	node test/support/install.js
+	node test/support/install.js $(FROM)
 
 # UNDO_SEED=N gives other sequences.
 test-undo-long: build

@@ -27,7 +27,8 @@ BEGIN
           WHERE i.lsn IN (SELECT lsn FROM plan_tx) AND i.image NOT LIKE '{T%%' OFFSET 0
         ) parsed OFFSET 0
       ) split OFFSET 0
-    ) compared WHERE changed IS DISTINCT FROM '{}'$query$, changed_columns_sql())
+    -- An update that changed nothing still makes a keyless row look like one of the session's.
+    ) compared WHERE changed IS DISTINCT FROM '{}' OR key IS NULL$query$, changed_columns_sql())
   USING s.connector_id, s.from_lsn, s.to_lsn;
   DROP TABLE plan_tx;
   ANALYZE plan_row (target, action);

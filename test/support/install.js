@@ -1,4 +1,4 @@
-// Installs the package as a stranger would, outside the checkout, from a tarball and from a git URL. Then runs the
+// Installs the package as a stranger would, outside the checkout, from a tarball or from a git URL (the argument `git`). Then runs the
 // demo and the README's steps, as a user who is not root. Run it with each Node version that should work.
 import { execFileSync } from 'node:child_process';
 import { chmodSync, mkdirSync, readdirSync } from 'node:fs';
@@ -27,8 +27,9 @@ await t.test('the package holds only what runs', async (t) => {
   );
 });
 
-for (const [name, source] of Object.entries(sources)) {
-  await t.test(`installed from a ${name}, on Node ${process.version}`, async (t) => {
+for (const name of process.argv.length > 2 ? process.argv.slice(2) : ['tarball']) {
+  const source = sources[name];
+  await t.test(`installed from ${name}, on Node ${process.version}`, async (t) => {
     const folder = path.join(dir, name);
     mkdirSync(folder);
     chmodSync(folder, 0o777);

@@ -222,6 +222,10 @@ t.test('keys, constraints and what fires', (t) =>
         setup: "create table tick (gate text); insert into tick values ('a')",
         during: ["insert into tick values ('a'), ('a')", "delete from tick where ctid = '(0,1)'"],
       },
+      'a keyless copy beside an original that was updated to itself': {
+        setup: "create table tick (gate text); insert into tick values ('a')",
+        during: ['update tick set gate = gate', "insert into tick values ('a')"],
+      },
       'keyless rows that were only deleted': {
         setup: `create table ping (buoy int); insert into ping values (1), (2), (2)`,
         during: 'delete from ping where buoy = 2',
