@@ -9,7 +9,7 @@ export const overhead = () =>
     await watched.init({});
     await stamped.init({ witness: { attribution: true } });
     const rate = async (db) =>
-      Number(/tps = ([\d.]+)/.exec(await pgbench(db, '-M', 'prepared', '-c', '2', '-T', '8', '-n'))[1]);
+      Number(/tps = ([\d.]+)/.exec(await pgbench(db, '-M', 'prepared', '-c', '2', '-T', '5', '-n'))[1]);
     const rates = {
       unwatched: [],
       'full images, decoder paused': [],
@@ -17,7 +17,7 @@ export const overhead = () =>
       'full images, decoder running': [],
     };
     const [unwatched, paused, attributed, running] = Object.values(rates);
-    for (let round = 0; round < ROUNDS + 2; round++) {
+    for (let round = 0; round < ROUNDS; round++) {
       unwatched.push(await rate(plain));
       paused.push(await rate(watched));
       attributed.push(await rate(stamped));

@@ -27,6 +27,8 @@ export function pgbench(db, ...args) {
 export async function serve(db) {
   await db.stopDecoder();
   const daemon = await startServe(db.rig);
-  await eventually(async () => (await db.rig.store('select bool_and(decoder_running) as ok from deedglass.health'))[0].ok);
+  await eventually(
+    async () => (await db.rig.store('select bool_and(decoder_running) as ok from deedglass.health'))[0].ok,
+  );
   return daemon;
 }

@@ -12,7 +12,10 @@ await t.test('the demo undoes an agent, rescues a reset, serves the Console and 
   let out = '';
   demo.stdout.setEncoding('utf8').on('data', (chunk) => (out += chunk));
   await eventually(() => out.includes('The store:') || demo.exitCode !== null, 280);
-  t.match(out, /Deedglass caught this: one transaction changed 300 rows[^]*Left out 1 transaction[^]*Every row is back/);
+  t.match(
+    out,
+    /Deedglass caught this: one transaction changed 300 rows[^]*Left out 1 transaction[^]*Every row is back/,
+  );
   t.match(out, /--rescue-sql[^]*Every row is back, and the seed/);
 
   const [, address, key] = /Console: +(\S+)\nKey of alice: +(\S+)/.exec(out);

@@ -20,7 +20,14 @@ function addressOf(server: ChildProcess): Promise<string> {
 
 /** Leaves a server running, with a session that is still to be undone and two admins to do it. */
 export async function keepRunning(stage: Stage): Promise<void> {
-  await stage.capture(['observe', 'run', '--label', 'tidy up again', process.execPath, packagePath('demo', 'agent.js')]);
+  await stage.capture([
+    'observe',
+    'run',
+    '--label',
+    'tidy up again',
+    process.execPath,
+    packagePath('demo', 'agent.js'),
+  ]);
   const keys: string[] = [];
   for (const name of ['alice', 'bob']) {
     const created = await stage.capture(['keys', 'create', '--name', name, '--role', 'admin', '--json']);
@@ -30,7 +37,9 @@ export async function keepRunning(stage: Stage): Promise<void> {
   const ended = once(server, 'exit');
   try {
     const address = await addressOf(server);
-    stage.scene('The careless agent has run again. Ask for its undo as alice, and countersign as bob. Ctrl-C removes everything.');
+    stage.scene(
+      'The careless agent has run again. Ask for its undo as alice, and countersign as bob. Ctrl-C removes everything.',
+    );
     print(
       [
         `Console:       ${address}`,
