@@ -1,13 +1,16 @@
 import { once } from 'node:events';
+import { isatty } from 'node:tty';
 import picocolors from 'picocolors';
 import { Failure } from '../config/errors.js';
 import { printable } from '../config/wording.js';
 
 export type Colours = ReturnType<typeof picocolors.createColors>;
 
-export function coloursFor(stream: NodeJS.WriteStream): Colours {
+export function coloursFor(stream: { fd: number }): Colours {
   const { NO_COLOR, FORCE_COLOR, TERM } = process.env;
-  return picocolors.createColors(!NO_COLOR && (FORCE_COLOR ? FORCE_COLOR !== '0' : stream.isTTY && TERM !== 'dumb'));
+  // A pipe's own `isTTY` is undefined, for which picocolors would guess, and colour wherever CI is set.
+  const isTerminal = isatty(stream.fd) && TERM !== 'dumb';
+  return picocolors.createColors(!NO_COLOR && (FORCE_COLOR ? FORCE_COLOR !== '0' : isTerminal));
 }
 
 export function print(text: string): void {

@@ -72,7 +72,7 @@ await t.test('start, stop, show, exclude and include', async (t) => {
     counts: { 'public.orders': { update: 25, delete: 1 } },
   });
 
-  const { out } = await rig.cli(['observe', 'show', id]);
+  const { out } = await rig.cli(['observe', 'show', id], { env: { CI: 'true' } });
   for (const line of [ANY_WRITER_CAVEAT, OBSERVED_CAVEAT, `deedglass observe show ${id} --undo-sql`, '… and 5 more'])
     t.match(out, line);
   t.match(out, "~ public.orders id=20  status: void → 'x\\u001b[31m\\ny'");

@@ -48,7 +48,8 @@ export class Rig {
   constructor(sandbox) {
     this.sandbox = sandbox;
     this.home = path.join(sandbox.dir, 'home');
-    for (const name of Object.keys(process.env)) if (/^(PG(?!_BIN)|DEEDGLASS_)/.test(name)) delete process.env[name];
+    for (const name of Object.keys(process.env))
+      if (/^(PG(?!_BIN)|DEEDGLASS_|FORCE_COLOR|NO_COLOR)/.test(name)) delete process.env[name];
     process.env.DEEDGLASS_HOME = this.home;
     mkdirSync(path.join(this.home, 'connectors'), { recursive: true, mode: 0o700 });
   }
