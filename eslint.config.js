@@ -3,18 +3,19 @@ import { defineConfig, globalIgnores } from 'eslint/config';
 import globals from 'globals';
 import tseslint from 'typescript-eslint';
 
-// A folder of src/ may import from its own layer and from those below it.
-const LAYERS = [['api', 'cli', 'console'], ['observe', 'gate'], ['decoder', 'source', 'store', 'sandbox'], ['config']];
+// A folder of src/ may import only from those after it.
+const LAYERS = 'cli serve console api gate observe baseline record decoder source store sandbox config'.split(' ');
 
-const oneWayImports = LAYERS.slice(1).map((layer, index) => {
-  const above = LAYERS.slice(0, index + 1).flat();
-  const pattern = {
-    regex: `^(\\.\\./)+(${above.join('|')})/`,
-    message: 'Imports run one way: faces → observe, gate → decoder, source, store → config.',
-  };
+const oneWayImports = LAYERS.slice(1).map((folder, index) => {
+  const regex = `^(\\.\\.\\x2f)+(${LAYERS.slice(0, index + 1).join('|')})\\x2f`;
+  const message = `Imports run one way: ${LAYERS.join(' → ')}.`;
   return {
-    files: layer.map((folder) => `src/${folder}/**/*.{ts,tsx}`),
-    rules: { 'no-restricted-imports': ['error', { patterns: [pattern] }] },
+    files: [`src/${folder}/**/*.{ts,tsx}`],
+    rules: {
+      'no-restricted-imports': ['error', { patterns: [{ regex, message }] }],
+      // The rule above does not see import(). A selector's pattern cannot hold a slash, hence \x2f.
+      'no-restricted-syntax': ['error', { selector: `ImportExpression[source.value=/${regex}/]`, message }],
+    },
   };
 });
 

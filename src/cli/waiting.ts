@@ -1,5 +1,5 @@
 import { printable } from '../config/wording.js';
-import type { BaselineProgress } from '../observe/baseline-progress.js';
+import type { BaselineProgress } from '../baseline/frames.js';
 import type { Health } from '../store/connectors.js';
 import type { Session } from '../store/sessions.js';
 import { type Client, sessionPath } from './client.js';

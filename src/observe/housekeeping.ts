@@ -3,10 +3,8 @@ import { signHead } from '../record/head.js';
 import type { Store } from '../store/store.js';
 import type { Runtime } from './runtime.js';
 
-export { signHead };
-
 /** Takes steps of expiry, each a transaction of its own, until nothing is due or time is up. Returns how much went. */
-export async function expireFrames(store: Store, budgetMs: number, signal?: AbortSignal): Promise<number> {
+async function expireFrames(store: Store, budgetMs: number, signal?: AbortSignal): Promise<number> {
   const deadline = Date.now() + budgetMs;
   let due = await store.values<number>(store.sql`SELECT id FROM connector ORDER BY id`);
   let total = 0;

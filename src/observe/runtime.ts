@@ -1,3 +1,4 @@
+import type { BaselineProgress } from '../baseline/frames.js';
 import { Prober } from '../source/probe.js';
 import { applyConnectorFile, type Connector, listConnectors } from '../store/connectors.js';
 import { Store } from '../store/store.js';
@@ -6,6 +7,8 @@ import type { Recorder } from './recorder.js';
 
 /** What one process has open: the store, and a prober and a recorder for each connector that it has needed. */
 export class Runtime {
+  /** The baselines that this process is copying. */
+  readonly copying = new Set<BaselineProgress>();
   readonly #probers = new Map<number, Prober>();
   readonly #recorders = new Map<number, Promise<Recorder>>();
 

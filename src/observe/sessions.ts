@@ -41,6 +41,7 @@ export async function openSession(
   const startedAt = Date.now();
   const connector = await findConnector(store, request.connector);
   const prober = runtime.prober(connector);
+  const label = request.label ?? null;
   await store.sql`SELECT require_observing(c) FROM connector c WHERE id = ${connector.id}`;
   // Catching up first proves that the slot works, and leaves the close only the session's own changes to wait for.
   const [backlogEnd] = await Promise.all([prober.probe(), runtime.recorder(connector)]);
@@ -56,13 +57,13 @@ export async function openSession(
   await reach(backlogEnd);
   await keepUpWithExpiry(runtime, startedAt);
   if (connector.settings.witness.observe.baseline && request.baseline !== false) {
-    const { openWithBaseline } = await import('./baseline.js');
-    const opening = { label: request.label ?? null, actor, after: backlogEnd, probe: () => prober.probe(), reach };
+    const { openWithBaseline } = await import('../baseline/open.js');
+    const opening = { label, actor, after: backlogEnd, copying: runtime.copying, probe: () => prober.probe(), reach };
     return readSession(store, await openWithBaseline(store, connector, opening));
   }
   const fence = await prober.probe();
   const id = await store.value<string>(
-    store.sql`SELECT start_session(${connector.name}, ${request.label ?? null}, ${actor}, ${fence})`,
+    store.sql`SELECT start_session(${connector.name}, ${label}, ${actor}, ${fence})`,
   );
   return readSession(store, id);
 }

@@ -1,11 +1,10 @@
-import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Sql } from 'postgres';
 import { type Connection, explainConnectionError, openPool } from '../config/connection.js';
 import { errorCode, errorMessage, Failure } from '../config/errors.js';
-import { packagePath } from '../config/package.js';
 import type { TableName } from '../config/settings.js';
 import type { Step } from './steps.js';
+import { watchedSql } from './watched-sql.js';
 import { PINNED_SETTINGS } from './witness.js';
 
 /** An application's statements queue behind ours for no longer than this. */
@@ -55,8 +54,6 @@ export interface TableFacts {
   other_publications: { name: string; lists_columns: boolean; skips_generated: boolean | null }[];
 }
 
-const query = (name: string) => readFileSync(packagePath('sql', 'watched', name), 'utf8');
-
 /** The privileged connection of init and remove. Its URL is never stored. */
 export class Admin {
   readonly sql: Sql;
@@ -70,7 +67,7 @@ export class Admin {
 
   async serverFacts(slot = '', publication = ''): Promise<ServerFacts> {
     const [row] = await this.sql
-      .unsafe<{ jsonb_build_object: ServerFacts }[]>(query('server.sql'), [slot, publication])
+      .unsafe<{ jsonb_build_object: ServerFacts }[]>(watchedSql('server'), [slot, publication])
       .catch((error: unknown) => {
         throw explainConnectionError(error, this.connection);
       });
@@ -79,7 +76,7 @@ export class Admin {
   }
 
   tableFacts(tables: TableName[], publication: string): Promise<TableFacts[]> {
-    return this.sql.unsafe<TableFacts[]>(query('tables.sql'), [JSON.stringify(tables), publication]);
+    return this.sql.unsafe<TableFacts[]>(watchedSql('tables'), [JSON.stringify(tables), publication]);
   }
 
   /** Runs each step as one transaction. One that needs a busy lock backs off and tries again. */

@@ -1,12 +1,11 @@
 import { hash } from 'node:crypto';
-import { readFileSync } from 'node:fs';
 import pg from 'pg';
 import { formatIdentifier } from '../config/names.js';
-import { packagePath } from '../config/package.js';
 import type { Settings } from '../config/settings.js';
 import type { Admin, ServerFacts, TableFacts } from './admin.js';
 import { STAMP_TABLE, stampName } from './stamps.js';
 import { present, type Problem, type Step } from './steps.js';
+import { watchedSql } from './watched-sql.js';
 
 type Attribution = Settings['witness']['attribution'];
 
@@ -59,7 +58,7 @@ function triggerSteps(name: string, attribution: Attribution, tables: StampedTab
 /** Made as their own role, so that neither the tables' owner nor the admin's default privileges reach them. */
 function schemaStep(slot: string, server: ServerFacts): Step {
   const name = stampName(slot);
-  const objects = readFileSync(packagePath('sql', 'watched', 'stamps.sql'), 'utf8').replaceAll('STAMPS', name);
+  const objects = watchedSql('stamps').replaceAll('STAMPS', name);
   const statements = present<string>(
     !server.roles[name] && `CREATE ROLE ${name} NOLOGIN;`,
     !server.role.isSuperuser && !server.roles[name]?.isOurs && `GRANT ${name} TO ${server.role.name};`,

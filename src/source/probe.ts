@@ -1,18 +1,14 @@
-import { readFileSync } from 'node:fs';
 import type { Row, Sql } from 'postgres';
 import { type Connection, explainConnectionError, openPool } from '../config/connection.js';
 import { errorCode } from '../config/errors.js';
-import { packagePath } from '../config/package.js';
 import type { Connector } from '../store/connectors.js';
 import type { Store } from '../store/store.js';
 import { pruneStamps } from './stamps.js';
+import { watchedSql } from './watched-sql.js';
 import { PINNED_SETTINGS, witnessConnection } from './witness.js';
 
-const DEFINITION = readFileSync(packagePath('sql', 'watched', 'definition.sql'), 'utf8');
-const PROBE = readFileSync(packagePath('sql', 'watched', 'probe.sql'), 'utf8').replace(
-  '/* definition.sql */',
-  () => DEFINITION,
-);
+const DEFINITION = watchedSql('definition');
+const PROBE = watchedSql('probe').replace('/* definition.sql */', () => DEFINITION);
 
 /** The fence has to be on disk for the decoder to see it, and must not wait for a standby. */
 const PROBE_SESSION = {

@@ -6,7 +6,7 @@ import { getRequestListener } from '@hono/node-server';
 import t from 'tap';
 import { createApi } from '../../dist/api/app.js';
 import { streamText } from '../../dist/api/output.js';
-import { startServer } from '../../dist/api/server.js';
+import { startServer } from '../../dist/serve/server.js';
 import { Client, sessionPath } from '../../dist/cli/client.js';
 import { sendOverHttp } from '../../dist/cli/remote.js';
 import { authenticate, createKey } from '../../dist/store/keys.js';

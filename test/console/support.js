@@ -2,7 +2,7 @@
 import { existsSync } from 'node:fs';
 import path from 'node:path';
 import { chromium } from 'playwright-core';
-import { startServer } from '../../dist/api/server.js';
+import { startServer } from '../../dist/serve/server.js';
 import { createKey } from '../../dist/store/keys.js';
 
 /** Serves the rig's store, and makes keys for the admins ana and ben and the agent bot. */

@@ -1,5 +1,4 @@
 import { Hono } from 'hono';
-import { copying } from '../../observe/baseline-progress.js';
 import { probeBeforePlanning } from '../../observe/sessions.js';
 import { streamUndoSql } from '../../store/sessions.js';
 import type { ApiEnv } from '../context.js';
@@ -7,7 +6,7 @@ import { pathId, queryFlag, queryTables } from '../input.js';
 import { streamText } from '../output.js';
 
 export const baselineRoutes = new Hono<ApiEnv>()
-  .get('/baselines', (c) => c.json({ copying: [...copying] }))
+  .get('/baselines', (c) => c.json({ copying: [...c.var.runtime.copying] }))
 
   .get('/sessions/:id/rescue.sql', async (c) => {
     const options = { tables: queryTables(c), without_sensitive: queryFlag(c, 'without_sensitive') };

@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import type { ListenAddress } from '../../api/server.js';
+import type { ListenAddress } from '../../serve/server.js';
 import { version } from '../../config/package.js';
 
 const DEFAULT_ADDRESS = '127.0.0.1:7431';
@@ -21,8 +21,8 @@ async function serve({ listen }: { listen: ListenAddress }): Promise<void> {
   process.on('SIGTERM', stop).on('SIGINT', stop);
   const [{ pino }, { startServer }, { Daemon }, { Runtime }, { Store }] = await Promise.all([
     import('pino'),
-    import('../../api/server.js'),
-    import('../../observe/daemon.js'),
+    import('../../serve/server.js'),
+    import('../../serve/daemon.js'),
     import('../../observe/runtime.js'),
     import('../../store/store.js'),
   ]);

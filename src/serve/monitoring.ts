@@ -1,7 +1,7 @@
 import { Hono } from 'hono';
 import { Counter, Gauge, Registry } from 'prom-client';
-import type { Runtime } from '../../observe/runtime.js';
-import { type Health, readHealth } from '../../store/connectors.js';
+import type { Runtime } from '../observe/runtime.js';
+import { type Health, readHealth } from '../store/connectors.js';
 
 /** A monitor has to get its answer from a daemon whose store hangs. */
 const STORE_TIMEOUT_MS = 4000;

@@ -1,6 +1,6 @@
 import type pg from 'pg';
 import { formatIdentifier } from '../config/names.js';
-import type { DumpEntry } from './dump-archive.js';
+import type { DumpEntry } from '../source/dump-archive.js';
 
 /** The type `baseline_definition`. */
 export interface Definition {

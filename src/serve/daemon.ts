@@ -4,11 +4,12 @@ import { credentials } from '../config/credentials.js';
 import { Failure } from '../config/errors.js';
 import { connectorFilePath } from '../config/home.js';
 import { finishInterruptedActions } from '../gate/settle.js';
+import { Chore, pause } from '../observe/chore.js';
+import { housekeep } from '../observe/housekeeping.js';
+import type { Runtime } from '../observe/runtime.js';
+import { signHead } from '../record/head.js';
 import { applyConnectorFile, type Connector, listConnectors } from '../store/connectors.js';
-import { Chore, pause } from './chore.js';
-import { housekeep, signHead } from './housekeeping.js';
 import { ProblemLog } from './problem-log.js';
-import type { Runtime } from './runtime.js';
 
 const POLL_MS = 500;
 const GATE_MS = 2000;

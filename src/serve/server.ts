@@ -3,11 +3,11 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { getRequestListener } from '@hono/node-server';
 import { Hono } from 'hono';
+import { createApi } from '../api/app.js';
 import { errorMessage, Failure } from '../config/errors.js';
 import { createConsole } from '../console/app.js';
 import type { Runtime } from '../observe/runtime.js';
-import { createApi } from './app.js';
-import { monitoringRoutes } from './routes/monitoring.js';
+import { monitoringRoutes } from './monitoring.js';
 
 /** How long the requests in flight get when the server closes. */
 const GRACE_MS = 3000;

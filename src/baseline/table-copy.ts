@@ -1,17 +1,15 @@
-import { readFileSync } from 'node:fs';
-import type pg from 'pg';
+import pg from 'pg';
 import { to as copyTo } from 'pg-copy-streams';
 import { type Connection, explainConnectionError, openClient } from '../config/connection.js';
 import { errorCode, errorMessage, Failure } from '../config/errors.js';
-import { packagePath } from '../config/package.js';
 import { type Layout, layOut, type WatchedTable } from '../decoder/layouts.js';
+import { dumpDefinitions } from '../source/pg-dump.js';
+import { watchedSql } from '../source/watched-sql.js';
+import { PINNED_SETTINGS, witnessConnection } from '../source/witness.js';
 import { type Check, type Definition, listDefinitions } from './definitions.js';
-import { dumpDefinitions } from './pg-dump.js';
-import { PINNED_SETTINGS, witnessConnection } from './witness.js';
 
 /** With row_security off, a policy that would hide rows raises an error instead. */
 const COPY_SESSION = { ...PINNED_SETTINGS, row_security: 'off', lock_timeout: '10s' };
-const quote = (name: string) => `"${name.replaceAll('"', '""')}"`;
 
 /** See sql/watched/baseline.sql. */
 interface Described {
@@ -54,7 +52,7 @@ export class TableCopy {
     const [taken] = await this.#query<{ snapshot: string }>('SELECT pg_current_snapshot()::text AS snapshot');
     this.snapshot = taken?.snapshot ?? '';
     const byRelid = new Map(watched.map((table) => [table.relid, table]));
-    const describe = readFileSync(packagePath('sql', 'watched', 'baseline.sql'), 'utf8');
+    const describe = watchedSql('baseline');
     this.tables = (await this.#query<Described>(describe, [[...byRelid.keys()]])).flatMap((described) => {
       const table = byRelid.get(described.relid);
       if (!table) return [];
@@ -66,7 +64,7 @@ export class TableCopy {
 
   /** The table's rows in COPY's text format. */
   async *read({ name, layout }: CopiedTable): AsyncGenerator<Buffer> {
-    const columns = layout.whole.columns.map(quote).join(', ');
+    const columns = layout.whole.columns.map(pg.escapeIdentifier).join(', ');
     try {
       yield* this.client.query(copyTo(`COPY (SELECT ${columns} FROM ONLY ${name}) TO STDOUT`)) as AsyncIterable<Buffer>;
     } catch (error) {
