@@ -24,13 +24,16 @@ RETURN jsonb_build_object('insert', inserts, 'update', updates, 'delete', delete
 -- A session's counts for each shape, and how many of its transactions lost images to the cap.
 CREATE OR REPLACE FUNCTION session_shapes(id text, with_excluded boolean)
 RETURNS TABLE (shape shape, inserts numeric, updates numeric, deletes numeric, truncates numeric, capped bigint)
-LANGUAGE sql STABLE AS $$
+LANGUAGE sql STABLE SET enable_sort = off SET jit = off AS $$
   SELECT shape, c.inserts, c.updates, c.deletes, c.truncates, c.capped
   FROM (
-    SELECT c.shape_id, sum(c.inserts) AS inserts, sum(c.updates) AS updates, sum(c.deletes) AS deletes,
-           sum(c.truncates) AS truncates, count(*) FILTER (WHERE m.kept < m.changes) AS capped
-    FROM member m, shape_counts(m.shapes, m.counts) c
-    WHERE m.session_id = session_shapes.id AND (with_excluded OR NOT m.excluded) GROUP BY 1
+    SELECT c.shape_id, sum(c.inserts * times) AS inserts, sum(c.updates * times) AS updates, sum(c.deletes * times) AS deletes,
+           sum(c.truncates * times) AS truncates, sum(capped)::bigint AS capped
+    FROM (
+      -- An application's transactions are mostly alike, so each kind is unpacked once.
+      SELECT shapes, counts, count(*) AS times, count(*) FILTER (WHERE kept < changes) AS capped
+      FROM member WHERE session_id = session_shapes.id AND (with_excluded OR NOT excluded) GROUP BY 1, 2
+    ) alike, shape_counts(shapes, counts) c GROUP BY 1
   ) c JOIN shape ON shape.id = c.shape_id COLLATE "C"
 $$;
 
@@ -63,40 +66,35 @@ RETURN 'Deedglass caught this: one transaction '
           ELSE 'changed ' || (catch ->> 'rows') || CASE catch ->> 'rows' WHEN '1' THEN ' row in ' ELSE ' rows in ' END END
   || (catch ->> 'table') || '.';
 
--- Names the first 100 of a session's transactions, or of its excluded ones, and pins all of them in two digests.
+-- Names the first 100 of a sealed session's transactions, or of its excluded ones, and pins all of them in two digests.
+-- Rows too new to have statistics would be sorted again for each block, so the index is the only way left open.
 CREATE OR REPLACE FUNCTION list_transactions(id text, only_excluded boolean, OUT listed jsonb, OUT changes_digest text)
-LANGUAGE plpgsql STABLE AS $$
+LANGUAGE plpgsql STABLE SET enable_sort = off SET jit = off AS $$
 DECLARE
-  rows CURSOR FOR
-    SELECT transaction_id(committed_at, lsn) AS id,
-           digest || coalesce(images_digest, digest) || int8send(changes) || int8send(kept)
-             || coalesce(sha256(convert_to(role, 'UTF8') || decode('00', 'hex') || convert_to(coalesce(application, ''), 'UTF8')), '') AS digests
-    FROM member m WHERE m.session_id = list_transactions.id AND (m.excluded OR NOT only_excluded) ORDER BY lsn;
+  s session := (SELECT session FROM session WHERE session.id = $1);
+  block record;
   named text[];
-  ids text[] := '{}';
-  digests bytea[] := '{}';
   total bigint := 0;
-  of_ids bytea := '';
+  of_commits bytea := '';
   of_changes bytea := '';
-  t record;
 BEGIN
-  OPEN rows;
   LOOP
-    FETCH rows INTO t;
-    IF FOUND THEN
-      ids := ids || t.id;
-      digests := digests || t.digests;
-      CONTINUE WHEN cardinality(ids) < 1000;
-    END IF;
-    EXIT WHEN ids = '{}';
-    named := coalesce(named, ids[:100]);
-    total := total + cardinality(ids);
-    of_ids := chain_hash(of_ids, convert_to(array_to_string(ids, ''), 'UTF8'));
-    of_changes := chain_hash(of_changes, (SELECT string_agg(d, '') FROM unnest(digests) d));
-    ids := '{}';
-    digests := '{}';
+    SELECT count(*) AS size, max(lsn) AS last,
+           array_agg(transaction_id(committed_at, lsn)) FILTER (WHERE total = 0) AS ids,
+           string_agg(pg_lsn_send(lsn) || timestamptz_send(committed_at) || int8send(xid), '') AS commits,
+           string_agg(digest || coalesce(images_digest, digest) || int8send(changes) || int8send(kept) || coalesce(
+             sha256(convert_to(role, 'UTF8') || decode('00', 'hex') || convert_to(coalesce(application, ''), 'UTF8')), ''), '') AS changes
+    INTO block FROM (
+      SELECT * FROM tx WHERE connector_id = s.connector_id AND lsn >= s.from_lsn AND lsn < s.to_lsn AND action_id IS NULL
+        AND (NOT only_excluded OR EXISTS (SELECT FROM exclusion e WHERE e.session_id = s.id AND e.lsn = tx.lsn OFFSET 0))
+      ORDER BY lsn LIMIT 1000) t;
+    EXIT WHEN block.size = 0;
+    named := coalesce(named, block.ids[:100]);
+    total := total + block.size;
+    of_commits := chain_hash(of_commits, block.commits);
+    of_changes := chain_hash(of_changes, block.changes);
+    s.from_lsn := block.last + 1;
   END LOOP;
-  CLOSE rows;
-  listed := jsonb_build_object('count', total, 'ids', coalesce(named, '{}'), 'digest', encode(of_ids, 'hex'));
+  listed := jsonb_build_object('count', total, 'ids', coalesce(named, '{}'), 'digest', encode(of_commits, 'hex'));
   changes_digest := encode(of_changes, 'hex');
 END $$;

@@ -12,42 +12,39 @@ $$;
 CREATE OR REPLACE FUNCTION recompute_digests(id int, from_lsn pg_lsn, to_lsn pg_lsn) RETURNS TABLE (lsn pg_lsn, digest bytea)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
+  block_bytes constant int := 1 << 20;
   f record;
   piece record;
-  total bigint := 0;
-  block bigint;
   pending bytea;
+  hashed int;
 BEGIN
   FOR f IN SELECT lsns, images FROM frames_between(id, from_lsn, to_lsn) ORDER BY last_lsn, last_ordinal LOOP
     FOR piece IN
-      SELECT placed.lsn, placed.start >> 20 AS block, string_agg(bytes, '' ORDER BY place) AS bytes
-      FROM (
-        SELECT i.lsn, place, bytes, sum(length(bytes)) OVER (PARTITION BY i.lsn ORDER BY place) - length(bytes)
-                 + CASE WHEN i.lsn = recompute_digests.lsn THEN total ELSE 0 END AS start
-        FROM unnest(f.lsns, f.images) WITH ORDINALITY AS i (lsn, image, place),
-             LATERAL (SELECT int4send(octet_length(image)) || convert_to(image, 'UTF8')) AS framed (bytes)
-        WHERE i.lsn >= from_lsn AND i.lsn < to_lsn
-      ) placed GROUP BY 1, 2 ORDER BY 1, 2
+      SELECT i.lsn, string_agg(int4send(octet_length(image)) || convert_to(image, 'UTF8'), '') AS bytes
+      FROM (SELECT unnest(f.lsns), unnest(f.images)) AS i (lsn, image) WHERE i.lsn >= from_lsn AND i.lsn < to_lsn GROUP BY 1 ORDER BY 1
     LOOP
-      IF piece.lsn IS DISTINCT FROM lsn OR piece.block <> block THEN
-        digest := chain_hash(digest, pending);
-        pending := '';
-        block := piece.block;
-      END IF;
-      IF piece.lsn IS DISTINCT FROM lsn THEN
+      IF piece.lsn = lsn THEN
+        pending := pending || piece.bytes;
+      ELSE
         IF lsn IS NOT NULL THEN
+          digest := chain_hash(digest, pending);
           RETURN NEXT;
         END IF;
         lsn := piece.lsn;
         digest := '';
-        total := 0;
+        pending := piece.bytes;
       END IF;
-      pending := pending || piece.bytes;
-      total := total + length(piece.bytes);
+      CONTINUE WHEN length(pending) <= block_bytes;
+      hashed := 0;
+      WHILE length(pending) - hashed > block_bytes LOOP
+        digest := chain_hash(digest, substr(pending, hashed + 1, block_bytes));
+        hashed := hashed + block_bytes;
+      END LOOP;
+      pending := substr(pending, hashed + 1);
     END LOOP;
   END LOOP;
-  digest := chain_hash(digest, pending);
   IF lsn IS NOT NULL THEN
+    digest := chain_hash(digest, pending);
     RETURN NEXT;
   END IF;
 END $$;

@@ -42,7 +42,9 @@ export class Batcher implements ChangeSink {
   #batch = new Batch();
   #spare = new Batch();
   readonly #images: ImageBuffer;
-  readonly #digest: ImageDigest;
+  readonly #digest = new ImageDigest();
+  /** How much of the open frame is in the digest. Hashing many images in one call is much faster. */
+  #digested = 0;
   readonly #knownShapes = new Set<string>();
   /** The commit LSN of each image in the open frame, and the last one's place in its transaction. */
   #lsns: bigint[] = [];
@@ -72,7 +74,6 @@ export class Batcher implements ChangeSink {
     private readonly isAttributed = false,
   ) {
     this.#images = new ImageBuffer(digestKey);
-    this.#digest = new ImageDigest(this.#images);
   }
 
   get bytes(): number {
@@ -100,15 +101,15 @@ export class Batcher implements ChangeSink {
     images.write(operation, shape, layout, before, after);
     const isWithinCap = this.#kept < this.maxImages || this.#action !== undefined;
     const keep = this.#keptDigest === undefined && isWithinCap && images.length - start <= MAX_IMAGE_BYTES;
-    if (!keep) this.#keptDigest ??= this.#digest.peek();
-    this.#digest.add(start);
     if (keep) {
       this.#lsns.push(this.#commit?.lsn ?? 0n);
       this.#lastOrdinal = ++this.#kept;
       if (images.length >= FRAME_BYTES) this.#closeFrame();
     } else {
-      this.#digest.catchUp();
-      images.length = start;
+      this.#digest.add(this.#takeUndigested(start));
+      this.#keptDigest ??= this.#digest.peek();
+      this.#digest.add(this.#takeUndigested());
+      images.length = this.#digested = start;
     }
   }
 
@@ -162,18 +163,25 @@ export class Batcher implements ChangeSink {
     this.#changes++;
   }
 
+  #takeUndigested(end = this.#images.length): Buffer {
+    const bytes = this.#images.bytes.subarray(this.#digested, end);
+    this.#digested = end;
+    return bytes;
+  }
+
   #closeFrame(): void {
     const images = this.#images;
     const lsns = this.#lsns;
     const [first, last] = [lsns[0], lsns.at(-1)];
     if (first === undefined || last === undefined) return;
-    this.#digest.catchUp();
+    this.#digest.add(this.#takeUndigested());
     const row = this.#batch.frames.row(6, lsns.length * 12 + images.length);
     row.int4(this.connectorId).big(first).big(last).int8(this.#lastOrdinal);
     row.array(LSN_TYPE, lsns.length, lsns.length * 12);
     for (const lsn of lsns) row.big(lsn);
     row.array(TEXT_TYPE, lsns.length, images.length).raw(images.bytes, images.length);
     images.clear();
+    this.#digested = 0;
     this.#lsns = [];
   }
 
@@ -193,7 +201,7 @@ export class Batcher implements ChangeSink {
     for (const id of this.#counts.keys()) row.latin1(id);
     row.array(INT8_TYPE, shapes * 4, shapes * 48);
     for (const counts of this.#counts.values()) for (const count of counts) row.int8(count);
-    row.latin1(this.#digest.finish());
+    row.latin1(this.#digest.finish(this.#takeUndigested()));
     for (const text of [this.#keptDigest, role, application, this.#action]) {
       if (text === undefined) row.null();
       else row.latin1(text);

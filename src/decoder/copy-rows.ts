@@ -9,20 +9,27 @@ export const COPY_TRAILER = Buffer.from([0xff, 0xff]);
 
 /** A buffer that grows as it is written. */
 export class GrowingBuffer {
-  bytes = Buffer.allocUnsafe(START_SIZE);
+  bytes = Buffer.allocUnsafeSlow(START_SIZE);
   length = 0;
+  /** The same bytes. It writes numbers several times as fast as a Buffer's methods. */
+  protected numbers = new DataView(this.bytes.buffer);
 
   reserve(more: number): void {
     if (this.length + more <= this.bytes.length) return;
-    const larger = Buffer.allocUnsafe(Math.max(this.length + more, this.bytes.length * 2));
-    this.bytes.copy(larger, 0, 0, this.length);
-    this.bytes = larger;
+    this.#resize(Math.max(this.length + more, this.bytes.length * 2));
   }
 
   /** Empties it, and lets go of the room that one huge value needed. */
   clear(): void {
     this.length = 0;
-    if (this.bytes.length > 64 * START_SIZE) this.bytes = Buffer.allocUnsafe(START_SIZE);
+    if (this.bytes.length > 64 * START_SIZE) this.#resize(START_SIZE);
+  }
+
+  #resize(size: number): void {
+    const bytes = Buffer.allocUnsafeSlow(size);
+    this.bytes.copy(bytes, 0, 0, this.length);
+    this.bytes = bytes;
+    this.numbers = new DataView(bytes.buffer);
   }
 }
 
@@ -31,12 +38,14 @@ export class CopyRows extends GrowingBuffer {
   /** `room` is at least the size of the row's values; their length words are added here. */
   row(fields: number, room: number): this {
     this.reserve(2 + fields * 24 + room);
-    this.length = this.bytes.writeInt16BE(fields, this.length);
+    this.numbers.setInt16(this.length, fields);
+    this.length += 2;
     return this;
   }
 
   #word(value: number): this {
-    this.length = this.bytes.writeInt32BE(value, this.length);
+    this.numbers.setInt32(this.length, value);
+    this.length += 4;
     return this;
   }
 
@@ -57,7 +66,8 @@ export class CopyRows extends GrowingBuffer {
 
   /** An LSN or a timestamp. */
   big(value: bigint): this {
-    this.#word(8).length = this.bytes.writeBigInt64BE(value, this.length);
+    this.#word(8).numbers.setBigInt64(this.length, value);
+    this.length += 8;
     return this;
   }
 
@@ -66,9 +76,11 @@ export class CopyRows extends GrowingBuffer {
     return this;
   }
 
-  /** Text or bytes, one character for each byte. */
+  /** A short text or digest, one character for each byte. */
   latin1(value: string): this {
-    this.#word(value.length).length += this.bytes.write(value, this.length, 'latin1');
+    const { bytes, length } = this.#word(value.length);
+    for (let at = 0; at < value.length; at++) bytes[length + at] = value.charCodeAt(at);
+    this.length += value.length;
     return this;
   }
 

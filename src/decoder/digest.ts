@@ -1,56 +1,40 @@
-import { createHash, type Hash } from 'node:crypto';
-import type { GrowingBuffer } from './copy-rows.js';
+import { createHash, type Hash, hash } from 'node:crypto';
 
 const BLOCK_BYTES = 2 ** 20;
 
 /**
- * A digest of a transaction's images that SQL can recompute in flat memory. The images that start in the same MiB
- * of the transaction are one block, and each block is hashed after the digest so far.
+ * A digest of a transaction's images that SQL can recompute in flat memory: each MiB is hashed after the digest so
+ * far. Digests are given as one character for each byte.
  */
 export class ImageDigest {
   #hash: Hash | undefined;
-  #total = 0;
-  #block = 0;
-  /** The images in the buffer that are counted but not hashed yet. Hashing them in one call is much faster. */
-  #from = 0;
-  #to = 0;
+  #room = BLOCK_BYTES;
 
-  constructor(private readonly images: GrowingBuffer) {}
-
-  /** Adds the image that ends the buffer. */
-  add(start: number): void {
-    const block = Math.floor(this.#total / BLOCK_BYTES);
-    if (block !== this.#block) {
-      this.#block = block;
-      this.#hash = createHash('sha256').update(this.#current().digest());
+  add(bytes: Buffer): void {
+    if (bytes.length === 0) return;
+    this.#hash ??= createHash('sha256');
+    while (bytes.length > this.#room) {
+      this.#hash = createHash('sha256').update(this.#hash.update(bytes.subarray(0, this.#room)).digest());
+      bytes = bytes.subarray(this.#room);
+      this.#room = BLOCK_BYTES;
     }
-    if (this.#from === this.#to) this.#from = start;
-    this.#to = this.images.length;
-    this.#total += this.#to - start;
+    this.#hash.update(bytes);
+    this.#room -= bytes.length;
   }
 
-  /** Must be called before any counted image leaves the buffer. */
-  catchUp(): void {
-    if (this.#to > this.#from)
-      (this.#hash ??= createHash('sha256')).update(this.images.bytes.subarray(this.#from, this.#to));
-    this.#from = this.#to = 0;
-  }
-
-  /** The digest of the images so far, one character for each byte. More can be added afterwards. */
+  /** The digest so far. More can be added afterwards. */
   peek(): string {
-    return this.#total === 0 ? '' : this.#current().copy().digest('binary');
+    return this.#hash?.copy().digest('binary') ?? '';
   }
 
-  /** The digest of all the images. The next one added starts another transaction. */
-  finish(): string {
-    const digest = this.#current().digest('binary');
+  /** Adds the last bytes. The next ones start another transaction. */
+  finish(bytes: Buffer): string {
+    // Most transactions are small, and making a Hash costs more than hashing them.
+    if (!this.#hash && bytes.length > 0 && bytes.length <= BLOCK_BYTES) return hash('sha256', bytes, 'binary');
+    this.add(bytes);
+    const digest = this.#hash?.digest('binary') ?? '';
     this.#hash = undefined;
-    this.#total = this.#block = 0;
+    this.#room = BLOCK_BYTES;
     return digest;
-  }
-
-  #current(): Hash {
-    this.catchUp();
-    return (this.#hash ??= createHash('sha256'));
   }
 }

@@ -32,7 +32,7 @@ export class ImageBuffer extends GrowingBuffer {
     if (operation !== INSERT && operation !== TRUNCATE) this.#row(layout, before, undefined);
     if (operation !== DELETE && operation !== TRUNCATE) this.#row(layout, after, before);
     this.bytes[this.length++] = CLOSE;
-    this.bytes.writeUInt32BE(this.length - start - 4, start);
+    this.numbers.setUint32(start, this.length - start - 4);
   }
 
   #row({ treatments }: Layout, row: Cells | undefined, before: Cells | undefined): void {
@@ -43,7 +43,8 @@ export class ImageBuffer extends GrowingBuffer {
       if (!cells || length < 0) {
         this.reserve(6);
         this.bytes[this.length] = COMMA;
-        this.length = this.bytes.writeUInt32BE(NULL_TEXT, this.length + 1);
+        this.numbers.setUint32(this.length + 1, NULL_TEXT);
+        this.length += 5;
         continue;
       }
       const start = cells.starts[column] ?? 0;

@@ -57,6 +57,8 @@ export function verifyStore(store: Store): Promise<Verdict> {
     audit.report(error.message);
   }
   return inTransaction(store, 'REPEATABLE READ', async (sql) => {
+    // Rows too new to have statistics would be sorted again for each page.
+    await sql`SELECT set_config('enable_sort', 'off', true), set_config('jit', 'off', true)`;
     const held = new Map<string, SealedDigests>();
     let hashAtSigned: string | undefined;
     for await (const link of readLinks(sql, 0)) {

@@ -6,19 +6,14 @@ import { failureOf, ROOMY, startRig } from '../support/rig.js';
 const rig = await startRig(t);
 const sha256 = (...parts) => createHash('sha256').update(Buffer.concat(parts)).digest();
 
-/** The documented format, written again: length-prefixed images, chained in blocks by the MiB that each starts in. */
+/** The documented format, written again: length-prefixed images, chained in blocks of 1 MiB. */
 function digestOf(images) {
-  const blocks = new Map();
-  let offset = 0;
-  for (const image of images) {
-    const bytes = Buffer.from(`....${image}`);
-    bytes.writeUInt32BE(bytes.length - 4);
-    const block = Math.floor(offset / 2 ** 20);
-    if (!blocks.has(block)) blocks.set(block, []);
-    blocks.get(block).push(bytes);
-    offset += bytes.length;
-  }
-  return [...blocks.values()].reduce((digest, block) => sha256(digest, ...block), Buffer.alloc(0)).toString('hex');
+  const framed = images.map((image) => Buffer.from(`....${image}`));
+  for (const bytes of framed) bytes.writeUInt32BE(bytes.length - 4);
+  const stream = Buffer.concat(framed);
+  let digest = Buffer.alloc(0);
+  for (let at = 0; at < stream.length; at += 2 ** 20) digest = sha256(digest, stream.subarray(at, at + 2 ** 20));
+  return digest.toString('hex');
 }
 
 const SHAPE = sha256(Buffer.from('["public.t","public.t",["id","v"],[],false]')).toString('hex').slice(0, 16);

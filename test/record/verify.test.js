@@ -66,7 +66,10 @@ await t.test('the formats are those of docs/RECORD.md', async (t) => {
   const digest = sha256(integer(image.length, 4), image);
   const [before, seal] = await rig.store('select * from deedglass.records where seq >= 2 order by seq');
   t.equal(seal.body.changes_digest, sha256(digest, digest, integer(1, 8), integer(1, 8)).toString('hex'));
-  t.equal(seal.body.transactions.digest, sha256(second.transactions[0].id).toString('hex'));
+  const [{ id, xid, committed_at }] = second.transactions;
+  const micros = (Date.parse(committed_at) - Date.UTC(2000, 0)) * 1000 + Number(committed_at.slice(-4, -1));
+  const commit = sha256(Buffer.from(id.slice(-16), 'hex'), integer(micros, 8), integer(xid, 8));
+  t.equal(seal.body.transactions.digest, commit.toString('hex'));
   t.equal(seal.hash, sha256(Buffer.from(before.hash, 'hex'), seal.entry).toString('hex'));
 
   const head = JSON.parse(readFileSync(headFile, 'utf8'));
