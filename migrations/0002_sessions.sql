@@ -35,7 +35,11 @@ CREATE TABLE deedglass.session (
   -- The record that holds the seal, and a copy of its body.
   record_seq bigint,
   summary jsonb,
-  frames text NOT NULL DEFAULT 'held' CHECK (frames IN ('held', 'expired', 'purged'))
+  frames text NOT NULL DEFAULT 'held' CHECK (frames IN ('held', 'expired', 'purged')),
+  -- How many rows of `exclusion` went with the frames.
+  dropped_exclusions bigint NOT NULL DEFAULT 0,
+  -- The session that was closed under a running command, and that this one takes over from.
+  continues text COLLATE "C" UNIQUE
 );
 CREATE INDEX session_unsettled ON deedglass.session (connector_id)
   WHERE state IN ('open', 'closing') OR 'incomplete' = ANY (flags);

@@ -8,6 +8,3 @@ CREATE TABLE deedglass.retention (
 ) WITH (fillfactor = 20);
 
 CREATE INDEX tx_with_action ON deedglass.tx (connector_id, committed_at) WHERE action_id IS NOT NULL;
-
--- How many rows of `exclusion` went with the session's frames.
-ALTER TABLE deedglass.session ADD dropped_exclusions bigint NOT NULL DEFAULT 0;

@@ -71,6 +71,3 @@ CREATE TABLE deedglass.marker_key (
   key bytea NOT NULL
 );
 INSERT INTO deedglass.marker_key (key) VALUES (uuid_send(gen_random_uuid()) || uuid_send(gen_random_uuid()));
-
--- The session that was closed under a running command, and that this one takes over from.
-ALTER TABLE deedglass.session ADD continues text COLLATE "C" UNIQUE;

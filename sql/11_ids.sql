@@ -24,3 +24,14 @@ RETURN CASE WHEN id ~ '^dtx_[0-9a-z]{10}[0-9a-f]{16}$' THEN (substr(id, 15, 8) |
 
 CREATE OR REPLACE FUNCTION iso_time(at timestamptz) RETURNS text LANGUAGE sql STABLE
 RETURN to_char(at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"');
+
+-- The row with this id in the table whose type `match` has. 'last' names the newest.
+CREATE OR REPLACE FUNCTION find_by_id(INOUT match anyelement, wanted text, listing_verb text) LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  EXECUTE format('SELECT * FROM %s %s', pg_typeof(match), CASE wanted WHEN 'last' THEN 'ORDER BY seq DESC LIMIT 1' ELSE 'WHERE id = $1' END)
+  INTO match USING wanted;
+  IF match.id IS NULL THEN
+    PERFORM fail('not_found', format('There is no %s %s.', pg_typeof(match), to_json(wanted)),
+                 format('Run "deedglass %s" to see the %ss.', listing_verb, pg_typeof(match)));
+  END IF;
+END $$;

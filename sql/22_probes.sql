@@ -37,3 +37,11 @@ BEGIN
   END IF;
   RETURN fence;
 END $$;
+
+-- What the connector was not recording at the time of one probe. `is_new` marks a partition made since init.
+CREATE OR REPLACE FUNCTION coverage_faults(id int, catalog_digest text) RETURNS TABLE (detail text, is_new boolean)
+LANGUAGE sql STABLE AS $$
+  SELECT cause, false FROM gap WHERE connector_id = id AND to_lsn IS NULL
+  UNION ALL SELECT detail, false FROM catalog_stale(catalog_digest)
+  UNION ALL SELECT detail, is_new FROM catalog_faults(catalog_digest) WHERE catalog_digest IS NOT NULL
+$$;

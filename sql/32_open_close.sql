@@ -1,18 +1,5 @@
--- A session by its id. 'last' names the newest.
-CREATE OR REPLACE FUNCTION find_session(wanted text) RETURNS session LANGUAGE plpgsql STABLE AS $$
-DECLARE
-  s session;
-BEGIN
-  IF wanted = 'last' THEN
-    SELECT * INTO s FROM session ORDER BY seq DESC LIMIT 1;
-  ELSE
-    SELECT * INTO s FROM session WHERE id = wanted;
-  END IF;
-  IF NOT FOUND THEN
-    PERFORM fail('not_found', format('There is no session %s.', to_json(wanted)), 'Run "deedglass observe list" to see the sessions.');
-  END IF;
-  RETURN s;
-END $$;
+CREATE OR REPLACE FUNCTION find_session(wanted text) RETURNS session LANGUAGE sql STABLE
+RETURN find_by_id(NULL::session, wanted, 'observe list');
 
 CREATE OR REPLACE FUNCTION lock_session(wanted text) RETURNS session LANGUAGE sql AS $$
   SELECT * FROM session WHERE id = (SELECT id FROM find_session(wanted)) FOR NO KEY UPDATE
@@ -37,10 +24,7 @@ END $$;
 -- Stops unless everything that init covered is still being recorded.
 CREATE OR REPLACE FUNCTION require_coverage(c connector, p probe) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-  faults text[] := ARRAY(
-    SELECT cause FROM gap WHERE connector_id = c.id AND to_lsn IS NULL
-    UNION ALL SELECT detail FROM catalog_stale(p.catalog)
-    UNION ALL SELECT detail FROM catalog_faults(p.catalog) WHERE NOT is_new);
+  faults text[] := ARRAY(SELECT detail FROM coverage_faults(c.id, p.catalog) WHERE NOT is_new);
 BEGIN
   IF faults <> '{}' THEN
     PERFORM fail('wrong_state',
@@ -96,6 +80,34 @@ BEGIN
     PERFORM wake_decoder(s.connector_id);
   END IF;
   RETURN s.id;
+END $$;
+
+-- Opens a session that begins exactly where a closed one ends, so that no transaction falls between them. It does not
+-- ask for coverage or room: whatever is wrong is better recorded and flagged. Asked again, it gives the same session.
+CREATE OR REPLACE FUNCTION continue_session(wanted text, actor text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+  s session := lock_session(wanted);
+  c connector := (SELECT connector FROM connector WHERE id = s.connector_id);
+  successor text := (SELECT id FROM session WHERE continues = s.id);
+  -- A close that is still only a time may lie anywhere after the open. Some overlap is better than a hole.
+  edge pg_lsn := CASE WHEN s.sealed_at IS NOT NULL OR NOT s.closed_by_time THEN s.to_lsn ELSE s.from_lsn END;
+BEGIN
+  IF s.state = 'open' OR successor IS NOT NULL THEN
+    RETURN coalesce(successor, s.id);
+  ELSIF c.removed_at IS NOT NULL THEN
+    PERFORM fail('wrong_state', format('Connector %s was removed, and records nothing.', c.name), format('Run %s.', init_command(c.name)));
+  ELSIF s.made_afterwards OR s.frames <> 'held' THEN
+    PERFORM fail('wrong_state', format('Session %s was made afterwards or has lost its frames, so it cannot be continued.', s.id),
+                 'Open a new one with "deedglass observe start".');
+  END IF;
+  INSERT INTO session (id, connector_id, label, opened_by, opened_at, opened_by_time, open_probe, from_lsn, continues, note)
+  VALUES (new_id('obs'), c.id, s.label, actor, s.closed_at + '1 microsecond', false,
+          coalesce((SELECT max(lsn) FROM probe WHERE connector_id = c.id AND lsn <= edge), s.open_probe), edge, s.id,
+          format('Continues %s, which %s closed while its command was still running.', s.id, s.closed_by))
+  RETURNING id INTO successor;
+  PERFORM append_record('observe.session_continued', actor, s.id,
+                        jsonb_build_object('session', s.id, 'closed_by', s.closed_by, 'continued_as', successor));
+  RETURN successor;
 END $$;
 
 CREATE OR REPLACE FUNCTION overdue_sessions(connector_id int) RETURNS TABLE (id text, longest interval) LANGUAGE sql AS $$

@@ -1,18 +1,5 @@
--- An action by its id. 'last' names the newest.
-CREATE OR REPLACE FUNCTION find_action(wanted text) RETURNS action LANGUAGE plpgsql STABLE AS $$
-DECLARE
-  a action;
-BEGIN
-  IF wanted = 'last' THEN
-    SELECT * INTO a FROM action ORDER BY seq DESC LIMIT 1;
-  ELSE
-    SELECT * INTO a FROM action WHERE id = wanted;
-  END IF;
-  IF NOT FOUND THEN
-    PERFORM fail('not_found', format('There is no action %s.', to_json(wanted)), 'Run "deedglass gate list" to see the actions.');
-  END IF;
-  RETURN a;
-END $$;
+CREATE OR REPLACE FUNCTION find_action(wanted text) RETURNS action LANGUAGE sql STABLE
+RETURN find_by_id(NULL::action, wanted, 'gate list');
 
 CREATE OR REPLACE FUNCTION lock_action(wanted text) RETURNS action LANGUAGE sql AS $$
   SELECT * FROM action WHERE id = (SELECT id FROM find_action(wanted)) FOR NO KEY UPDATE

@@ -126,9 +126,3 @@ BEGIN
   PERFORM measure_truncates(find_session(s.id));
   RETURN jsonb_build_object('baseline', baseline_json(s) - '{bytes,lacking}'::text[] || jsonb_build_object('digest', baseline_digest(s)));
 END $$;
-
-CREATE OR REPLACE VIEW baselines AS
-SELECT b.session_id, t.root AS table_name, sum(t.rows)::bigint AS rows, b.lacking
-FROM baseline b JOIN baseline_table t ON t.baseline_id = b.id GROUP BY b.id, t.root;
-COMMENT ON VIEW baselines IS
-  'The tables copied at the open of each session that still has a baseline. lacking says why their definitions were not saved. No row values.';

@@ -48,11 +48,7 @@ COMMENT ON VIEW records IS 'The append-only hash chain. hash = SHA-256 of the pr
 
 CREATE OR REPLACE FUNCTION connector_faults(id int, OUT decoder_running boolean, OUT faults text[])
 LANGUAGE sql SECURITY DEFINER SET search_path = deedglass, pg_temp AS $$
-  SELECT decoder_pid(id) IS NOT NULL, ARRAY(
-    SELECT cause FROM gap WHERE connector_id = id AND to_lsn IS NULL
-    UNION ALL SELECT detail FROM catalog_stale(p.catalog)
-    UNION ALL SELECT detail FROM catalog_faults(p.catalog) WHERE p.catalog IS NOT NULL)
-  FROM latest_probe(id) p
+  SELECT decoder_pid(id) IS NOT NULL, ARRAY(SELECT detail FROM latest_probe(id) p, coverage_faults(id, p.catalog))
 $$;
 
 CREATE OR REPLACE VIEW health AS
@@ -69,3 +65,9 @@ LEFT JOIN progress p ON p.connector_id = c.id
 LEFT JOIN LATERAL (SELECT * FROM probe WHERE connector_id = c.id ORDER BY lsn DESC LIMIT 1) probe ON true
 WHERE c.removed_at IS NULL;
 COMMENT ON VIEW health IS 'One row for each connector, as of its last probe: decoder, coverage faults, lag, retained WAL and store size.';
+
+CREATE OR REPLACE VIEW baselines AS
+SELECT b.session_id, t.root AS table_name, sum(t.rows)::bigint AS rows, b.lacking
+FROM baseline b JOIN baseline_table t ON t.baseline_id = b.id GROUP BY b.id, t.root;
+COMMENT ON VIEW baselines IS
+  'The tables copied at the open of each session that still has a baseline. lacking says why their definitions were not saved. No row values.';
