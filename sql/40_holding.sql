@@ -35,9 +35,9 @@ $$;
 CREATE OR REPLACE FUNCTION droppable_range(c connector) RETURNS nummultirange LANGUAGE sql STABLE
 RETURN lsn_range('0/0', CASE WHEN c.removed_at IS NULL THEN coalesce((latest_probe(c.id)).lsn, '0/0') ELSE 'FFFFFFFF/FFFFFFFF' END);
 
--- The oldest transactions that no session holds.
+-- The oldest transactions that no session holds. Held to the index, which rows without statistics would not be.
 CREATE OR REPLACE FUNCTION unheld_transactions(id int, within nummultirange, with_actions boolean, most bigint)
-RETURNS TABLE (lsn pg_lsn, committed_at timestamptz) LANGUAGE sql STABLE AS $$
+RETURNS TABLE (lsn pg_lsn, committed_at timestamptz) LANGUAGE sql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
   SELECT t.* FROM unheld_ranges(id, within) r, LATERAL (
     SELECT lsn, committed_at FROM tx
     WHERE connector_id = $1 AND lsn >= r.from_lsn AND lsn < r.to_lsn AND (with_actions OR action_id IS NULL)

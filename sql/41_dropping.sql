@@ -49,13 +49,17 @@ END $$;
 -- The one way in which a locked session loses its frames, and whatever else is kept only for its undo. `reason` is
 -- expired or purged. An expired session's transactions are left to the steps of expiry, which find them aged.
 CREATE OR REPLACE FUNCTION drop_session_frames(s session, reason text, actor text) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  dropped pg_lsn[];
 BEGIN
   WITH gone AS (DELETE FROM exclusion WHERE session_id = s.id RETURNING lsn)
   UPDATE session SET frames = reason, dropped_exclusions = (SELECT count(*) FROM gone) WHERE id = s.id;
   PERFORM drop_baseline(s.id);
   WHILE reason = 'purged' LOOP
-    EXIT WHEN drop_transactions(s.connector_id, ARRAY(
-      SELECT lsn FROM unheld_transactions(s.connector_id, lsn_range(s.from_lsn, s.to_lsn), false, 5000))) = 0;
+    dropped := ARRAY(SELECT lsn FROM unheld_transactions(s.connector_id, lsn_range(s.from_lsn, s.to_lsn), false, 5000));
+    EXIT WHEN drop_transactions(s.connector_id, dropped) = 0;
+    -- Starting from the top again would step over every row deleted so far.
+    s.from_lsn := dropped[cardinality(dropped)] + 1;
   END LOOP;
   PERFORM append_record('observe.frames_' || reason, actor, s.id, jsonb_build_object('session', s.id, 'seal', s.record_seq));
 END $$;

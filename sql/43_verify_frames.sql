@@ -65,11 +65,14 @@ CREATE OR REPLACE FUNCTION miscounted_transactions(s session) RETURNS SETOF pg_l
     SELECT lsn, operation, sum(counted) AS counted, sum(seen) AS seen,
            max(changes) AS changes, max(kept) AS kept, bool_or(truncates) AS truncates
     FROM (
-      SELECT lsn, shapes[(place + 3) / 4] AS shape_id, substr('IUDT', (place::int - 1) % 4 + 1, 1) AS operation,
+      SELECT lsn, shapes[(place + 3) / 4] AS shape_id, substr('IUDT', (place::int - 1) % 4 + 1, 1) COLLATE "C" AS operation,
              counted, 0 AS seen, changes, kept, truncates
       FROM member, unnest(counts) WITH ORDINALITY AS c (counted, place) WHERE session_id = s.id AND (counted <> 0 OR place = 1)
       UNION ALL
-      SELECT lsn, shape_id, substr(image, 2, 1), 0, 1, NULL, NULL, NULL FROM images_between(s.connector_id, s.from_lsn, s.to_lsn)
+      SELECT lsn, right(opening, 16), left(opening, 1), 0, seen, NULL, NULL, NULL
+      FROM frames_between(s.connector_id, s.from_lsn, s.to_lsn) f, LATERAL (
+        SELECT lsn, substr(image, 2, 18) COLLATE "C" AS opening, count(*) AS seen
+        FROM (SELECT unnest(f.lsns), unnest(f.images)) AS i (lsn, image) GROUP BY 1, 2) in_frame
     ) sides GROUP BY lsn, shape_id, operation
   ) operations GROUP BY lsn
   HAVING max(changes) IS NOT NULL AND (
@@ -79,7 +82,7 @@ $$;
 
 -- What is wrong with the frames, transactions and exclusions of a session that should hold them all.
 CREATE OR REPLACE FUNCTION frame_problems(s session, seal jsonb, left_out jsonb) RETURNS SETOF text
-LANGUAGE sql STABLE SET jit = off AS $$
+LANGUAGE sql STABLE SET jit = off SET work_mem = '16MB' AS $$
   SELECT 'its transactions are not the ones that were sealed' FROM list_transactions(s.id, false) t
   WHERE (t.listed, t.changes_digest) IS DISTINCT FROM (seal -> 'transactions', seal ->> 'changes_digest')
   UNION ALL

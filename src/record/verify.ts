@@ -45,17 +45,8 @@ function track(held: Map<string, SealedDigests>, { kind, body }: Entry): void {
   }
 }
 
-/** Checks the chain against the signed head, and the sessions and their frames against the chain. */
-export function verifyStore(store: Store): Promise<Verdict> {
-  const audit = new Audit();
-  // Read before the snapshot is taken, which then holds at least what was signed.
-  let signed: SignedHead | undefined;
-  try {
-    signed = readSignedHead();
-  } catch (error) {
-    if (!(error instanceof BrokenRecord)) throw error;
-    audit.report(error.message);
-  }
+/** Follows the chain, and returns the sessions whose stored rows do not have the digests that it gives. */
+function recompute(store: Store, audit: Audit, signed: SignedHead | undefined): Promise<string[]> {
   return inTransaction(store, 'REPEATABLE READ', async (sql) => {
     // Rows too new to have statistics would be sorted again for each page.
     await sql`SELECT set_config('enable_sort', 'off', true), set_config('jit', 'off', true)`;
@@ -67,17 +58,29 @@ export function verifyStore(store: Store): Promise<Verdict> {
       track(held, parseEntry(link.entry));
     }
     if (signed) audit.report(headProblem(signed, hashAtSigned));
-
-    const own = await store.value<StoreVerdict>(sql`SELECT to_json(v) FROM verify_record() v`);
-    for (const problem of own.problems) audit.report(problem);
-    for (const [session, digests] of held) {
-      if (own.problems.some((problem) => problem.includes(session))) continue;
-      if (!(await matchesSeal(sql, session, digests))) audit.report(`Session ${session}: it is not as it was sealed.`);
-    }
-    return audit.verdict(signed, {
-      held: own.sessions_held,
-      expired: own.sessions_expired,
-      purged: own.sessions_purged,
-    });
+    const altered = [];
+    for (const [session, digests] of held) if (!(await matchesSeal(sql, session, digests))) altered.push(session);
+    return altered;
   });
+}
+
+/** Checks the chain against the signed head, and the sessions and their frames against the chain. */
+export async function verifyStore(store: Store): Promise<Verdict> {
+  const audit = new Audit();
+  // Read before the snapshot is taken, which then holds at least what was signed.
+  let signed: SignedHead | undefined;
+  try {
+    signed = readSignedHead();
+  } catch (error) {
+    if (!(error instanceof BrokenRecord)) throw error;
+    audit.report(error.message);
+  }
+  const [own, altered] = await Promise.all([
+    store.value<StoreVerdict>(store.sql`SELECT to_json(v) FROM verify_record() v`),
+    recompute(store, audit, signed),
+  ]);
+  for (const problem of own.problems) audit.report(problem);
+  for (const session of altered.filter((id) => !own.problems.some((problem) => problem.includes(id))))
+    audit.report(`Session ${session}: it is not as it was sealed.`);
+  return audit.verdict(signed, { held: own.sessions_held, expired: own.sessions_expired, purged: own.sessions_purged });
 }
