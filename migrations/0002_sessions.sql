@@ -45,7 +45,7 @@ CREATE INDEX session_unsettled ON deedglass.session (connector_id)
   WHERE state IN ('open', 'closing') OR 'incomplete' = ANY (flags);
 CREATE INDEX session_by_close ON deedglass.session (connector_id, closed_at);
 CREATE INDEX session_caught ON deedglass.session (seq) WHERE 'caught' = ANY (flags);
-CREATE INDEX session_holding ON deedglass.session (connector_id, from_lsn) WHERE frames = 'held';
+CREATE INDEX session_holding ON deedglass.session (connector_id, least(open_probe, from_lsn)) WHERE frames = 'held';
 
 CREATE TABLE deedglass.exclusion (
   session_id text COLLATE "C" NOT NULL,

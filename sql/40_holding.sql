@@ -25,7 +25,8 @@ LANGUAGE sql STABLE AS $$
   SELECT '0/0'::pg_lsn + lower(free), '0/0'::pg_lsn + upper(free)
   FROM unnest(within - (
     SELECT coalesce(range_agg(numrange(held_from - '0/0', held_to - '0/0')), '{}') FROM (
-      SELECT least(s.open_probe, s.from_lsn), s.close_probe FROM session s WHERE s.connector_id = $1 AND s.frames = 'held'
+      SELECT least(s.open_probe, s.from_lsn), s.close_probe FROM session s
+      WHERE s.connector_id = $1 AND s.frames = 'held' AND least(s.open_probe, s.from_lsn) < '0/0'::pg_lsn + upper(within)
       UNION ALL
       SELECT a.from_lsn, NULL FROM action a WHERE a.connector_id = $1 AND a.state = 'running' AND a.from_lsn IS NOT NULL
     ) AS holds (held_from, held_to))) AS free
@@ -34,6 +35,10 @@ $$;
 -- The next session may open at the newest probe, so nothing after it is dropped.
 CREATE OR REPLACE FUNCTION droppable_range(c connector) RETURNS nummultirange LANGUAGE sql STABLE
 RETURN lsn_range('0/0', CASE WHEN c.removed_at IS NULL THEN coalesce((latest_probe(c.id)).lsn, '0/0') ELSE 'FFFFFFFF/FFFFFFFF' END);
+
+-- The log up to the first probe that is not older than `cutoff`, so that expiry need not look at younger sessions.
+CREATE OR REPLACE FUNCTION aged_range(id int, cutoff timestamptz) RETURNS nummultirange LANGUAGE sql STABLE
+RETURN lsn_range('0/0', coalesce((SELECT lsn FROM probe WHERE connector_id = id AND at >= cutoff ORDER BY at LIMIT 1), 'FFFFFFFF/FFFFFFFF'));
 
 -- The oldest transactions that no session holds. Held to the index, which rows without statistics would not be.
 CREATE OR REPLACE FUNCTION unheld_transactions(id int, within nummultirange, with_actions boolean, most bigint)

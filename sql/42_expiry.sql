@@ -38,7 +38,7 @@ DECLARE
   gone record;
 BEGIN
   WITH oldest AS (
-    SELECT p.* FROM unheld_ranges(c.id, lsn_range('0/0', coalesce((latest_probe(c.id)).lsn, '0/0'))) r, LATERAL (
+    SELECT p.* FROM unheld_ranges(c.id, aged_range(c.id, cutoff) * lsn_range('0/0', coalesce((latest_probe(c.id)).lsn, '0/0'))) r, LATERAL (
       SELECT lsn, at FROM probe WHERE connector_id = c.id AND lsn >= r.from_lsn AND lsn < r.to_lsn ORDER BY lsn LIMIT 2000) p
     WHERE p.lsn NOT IN (SELECT close_probe FROM session WHERE connector_id = c.id AND frames = 'held' AND close_probe IS NOT NULL)
     LIMIT 2000
@@ -82,7 +82,7 @@ BEGIN
   END IF;
   dropped := expire_sessions(c, cutoff, actor);
   dropped := dropped + drop_oldest(c.id, ARRAY(
-    SELECT lsn FROM unheld_transactions(c.id, droppable_range(c), false, 5000) WHERE committed_at < cutoff
+    SELECT lsn FROM unheld_transactions(c.id, aged_range(c.id, cutoff) * droppable_range(c), false, 5000) WHERE committed_at < cutoff
     UNION ALL SELECT * FROM aged_action_transactions(c, expiry_time(c, 'decoder', 'retention'))), NULL);
   IF excess_bytes(c) > 0 THEN
     dropped := dropped + drop_oldest(c.id, ARRAY(SELECT lsn FROM unheld_transactions(c.id, droppable_range(c), true, 5000)), excess_bytes(c));

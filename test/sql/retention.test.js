@@ -174,6 +174,8 @@ await t.test('expiry and the decoder do not wait for each other', async (t) => {
   await db.sql(insert('old'));
   await catchUp(db);
   await store(`update tx set committed_at = committed_at - interval '31 days' where ${ours(db)}`);
+  // Probes outlive the retention by a minute, so these are not dropped.
+  await store(`update probe set at = at - interval '30 days 1 second' where ${ours(db)}`);
   const expiry = await rig.connect('deedglass');
   t.teardown(() => expiry.end());
   const [, { rows }] = await expiry.query('begin; select deedglass.expire_frames() as dropped');
