@@ -47,6 +47,7 @@ export async function runAgent([command = '', ...args]: string[], session: strin
   } catch (error) {
     const isMissing = errorCode(error) === 'ENOENT' || command === '';
     tell(`${printable(command)}: ${isMissing ? 'command not found' : 'cannot be run'}`);
+    if (isMissing && /\s/.test(command)) tell('No shell reads it. Leave the quotes off, or put sh -c before it.');
     return isMissing ? 127 : 126;
   } finally {
     // One more signal is borne while the session seals. A second ends us, and the next command finishes the seal.

@@ -3,11 +3,14 @@ import { errorCode, errorMessage, Failure, FAILURES } from '../config/errors.js'
 import { createProgram } from './program.js';
 import { coloursFor, printableLines, tell } from './terminal.js';
 
-// A reader such as `head` has all that it wants.
 process.stdout.on('error', (error) => {
-  if (errorCode(error) !== 'EPIPE') tell(`Error: Cannot write the output: ${errorMessage(error)}`);
-  process.exit(errorCode(error) === 'EPIPE' ? 0 : 1);
+  // A reader such as `head` has all that it wants.
+  if (errorCode(error) === 'EPIPE') process.exit();
+  tell(`Error: Cannot write the output: ${errorMessage(error)}`);
+  process.exit(FAILURES.failed.exitCode);
 });
+// With nobody left to read the messages, a session must still be sealed and its command's exit code passed on.
+process.stderr.on('error', () => undefined);
 
 try {
   await createProgram().parseAsync();

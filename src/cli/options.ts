@@ -1,7 +1,21 @@
-import { type Command, InvalidArgumentError } from 'commander';
+import { type Command, InvalidArgumentError, Option } from 'commander';
 
 export interface JsonOption {
   json?: boolean;
+}
+
+export interface PageOptions extends JsonOption {
+  before?: string | number;
+  limit: number;
+}
+
+export interface NewSessionOptions extends JsonOption {
+  connector?: string;
+  label?: string;
+}
+
+export interface OpenOptions extends NewSessionOptions {
+  baseline: boolean;
 }
 
 /** A verb with its one-line summary, its examples and --json. */
@@ -14,6 +28,27 @@ export function addVerb(parent: Command, usage: string, summary: string, ...exam
       'after',
       `\nExample${examples.length > 1 ? 's' : ''}:\n${examples.map((line) => `  deedglass ${line}`).join('\n')}`,
     );
+}
+
+export function addNewSessionOptions(verb: Command): Command {
+  return verb
+    .option('--connector <name>', 'the connector, if there are several')
+    .option('--label <text>', 'what the session is for');
+}
+
+export function addOpenOptions(verb: Command): Command {
+  return addNewSessionOptions(verb).option(
+    '--no-baseline',
+    'do not copy the watched tables first, whatever witness.observe.baseline says',
+  );
+}
+
+export function limitOption(): Option {
+  return new Option('--limit <n>', 'how many, up to 1000').argParser(wholeNumber).default(50);
+}
+
+export function tableOption(): Option {
+  return new Option('--table <table>', 'only this table (repeatable)').argParser(collect);
 }
 
 export function wholeNumber(text: string): number {

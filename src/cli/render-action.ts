@@ -2,19 +2,14 @@ import { plural, printable } from '../config/wording.js';
 import type { CountersignedAction } from '../gate/index.js';
 import { describeOutcome } from '../gate/wording.js';
 import type { Action } from '../store/actions.js';
-import { type Colours, table } from './terminal.js';
-
-const indented = (lines: string[]) => lines.map((line) => `  ${line}`);
+import { countsTable, indented } from './layout.js';
+import type { Colours } from './terminal.js';
 
 async function writes({ footprint }: Action, c: Colours): Promise<string[]> {
-  const rows = Object.entries(footprint.tables)
-    .sort(([one], [other]) => one.localeCompare(other))
-    .map(([name, n]) => [printable(name), ...[n.insert, n.update, n.delete].map(String)]);
-  if (rows.length === 0) return ['The plan changes no row.'];
-  const [header = '', ...lines] = await table([['table', 'inserts', 'updates', 'deletes'], ...rows], [1, 2, 3]);
+  if (Object.keys(footprint.tables).length === 0) return ['The plan changes no row.'];
   return [
     'The plan writes:',
-    ...indented([c.dim(header), ...lines]),
+    ...(await countsTable(c, footprint.tables, ['insert', 'update', 'delete'])),
     'Locks, until it commits:',
     ...indented(['those rows, and ROW EXCLUSIVE on their tables', ...footprint.locks.map(printable)]),
   ];

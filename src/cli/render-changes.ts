@@ -1,5 +1,6 @@
 import { plural, printable } from '../config/wording.js';
 import type { Change, Transaction } from '../store/sessions.js';
+import { indented } from './layout.js';
 import type { Colours } from './terminal.js';
 
 export const ROWS_PER_TRANSACTION = 20;
@@ -48,8 +49,6 @@ export function renderTransaction(transaction: Transaction, c: Colours): string[
   return [
     `${c.bold(id)}  ${plural(change_count, 'change')} in ${where}  ${c.dim(`${committed_at}  xid ${xid}`)}${excluded ? c.yellow('  [left out]') : ''}`,
     ...(transaction.writer ? [c.dim(`  Writer: ${printable(transaction.writer)}`)] : []),
-    ...[...changes.map((change) => renderChange(change, c)), ...notes.map((note) => c.dim(note))].map(
-      (line) => `  ${line}`,
-    ),
+    ...indented([...changes.map((change) => renderChange(change, c)), ...notes.map((note) => c.dim(note))]),
   ];
 }

@@ -9,10 +9,10 @@ import {
   undoSqlCommand,
 } from '../config/wording.js';
 import { type Session, totalChanges } from '../store/sessions.js';
-import { type Colours, table } from './terminal.js';
+import { countsTable, indented } from './layout.js';
+import type { Colours } from './terminal.js';
 
 const NAMES_SHOWN = 10;
-const indented = (lines: string[]) => lines.map((line) => `  ${line}`);
 
 function heading(session: Session, c: Colours): string[] {
   const label = session.label === null ? '' : ` "${printable(session.label)}"`;
@@ -50,17 +50,12 @@ async function counts(session: Session, c: Colours): Promise<string[]> {
       session.record ? 'Nothing was committed on the watched tables.' : 'No transactions have been decoded so far.',
     ];
   }
-  const rows = Object.entries(session.counts)
-    .sort(([one], [other]) => one.localeCompare(other))
-    .map(([name, n]) => [printable(name), ...[n.insert, n.update, n.delete, n.truncate].map(String)]);
-  const [header = '', ...lines] = await table(
-    [['table', 'inserts', 'updates', 'deletes', 'truncates'], ...rows],
-    [1, 2, 3, 4],
-  );
+  const truncated = Object.values(session.counts).filter(({ truncate }) => truncate > 0).length;
+  const emptied = truncated > 0 ? ` and ${plural(truncated, 'truncated table')}` : '';
   const leftOut = session.excluded_count > 0 ? `, ${session.excluded_count} left out` : '';
   return [
-    `${plural(totalChanges(session.counts), 'row change')} in ${plural(session.transaction_count, 'transaction')}${leftOut}:`,
-    ...indented([c.dim(header), ...lines]),
+    `${plural(totalChanges(session.counts), 'row change')}${emptied} in ${plural(session.transaction_count, 'transaction')}${leftOut}:`,
+    ...(await countsTable(c, session.counts, ['insert', 'update', 'delete', 'truncate'])),
   ];
 }
 
@@ -86,10 +81,14 @@ function nextSteps(session: Session, c: Colours): string[] {
   const rescueCommand = rescueSqlCommand(session);
   const rescue = rescueCommand ? [`Back to its baseline:      ${c.cyan(rescueCommand)}`] : [];
   if (session.transaction_count === 0) return rescue;
+  const leaveOut = `Leave out another writer:  ${c.cyan(`deedglass observe exclude ${id} dtx_…`)}`;
+  const wayBack = `The free way back:         ${undo}`;
+  if (!session.flags.includes('ddl')) return [leaveOut, wayBack, ...rescue];
   return [
-    `Leave out another writer:  ${c.cyan(`deedglass observe exclude ${id} dtx_…`)}`,
-    `The free way back:         ${undo}`,
+    leaveOut,
     ...rescue,
+    wayBack,
+    '  It is refused for the tables under [ddl]. Add --table for each of the others.',
   ];
 }
 

@@ -6,20 +6,36 @@ import { printable } from '../config/wording.js';
 
 export type Colours = ReturnType<typeof picocolors.createColors>;
 
+/** A pipe's own `isTTY` is undefined, for which picocolors would guess, and colour wherever CI is set. */
+function takesEscapes(stream: { fd: number }): boolean {
+  return isatty(stream.fd) && process.env.TERM !== 'dumb';
+}
+
 export function coloursFor(stream: { fd: number }): Colours {
-  const { NO_COLOR, FORCE_COLOR, TERM } = process.env;
-  // A pipe's own `isTTY` is undefined, for which picocolors would guess, and colour wherever CI is set.
-  const isTerminal = isatty(stream.fd) && TERM !== 'dumb';
-  return picocolors.createColors(!NO_COLOR && (FORCE_COLOR ? FORCE_COLOR !== '0' : isTerminal));
+  const { NO_COLOR, FORCE_COLOR } = process.env;
+  return picocolors.createColors(!NO_COLOR && (FORCE_COLOR ? FORCE_COLOR !== '0' : takesEscapes(stream)));
 }
 
 export function print(text: string): void {
   process.stdout.write(`${text}\n`);
 }
 
+let isProgressShown = false;
+
+function eraseProgress(): void {
+  if (isProgressShown) process.stderr.write('\r\x1b[K');
+  isProgressShown = false;
+}
+
 /** Progress and errors. */
 export function tell(text: string): void {
-  process.stderr.write(`${process.stderr.isTTY ? '\r\x1b[K' : ''}${text}\n`);
+  eraseProgress();
+  process.stderr.write(`${text}\n`);
+}
+
+/** A step of a long command, which may quote a user's names. */
+export function tellStep(message: string): void {
+  tell(printable(message));
 }
 
 /** Asks on the terminal, and stops with `otherwise` unless the answer is yes. */
@@ -37,14 +53,12 @@ export function printableLines(text: string): string {
   return text.split('\n').map(printable).join('\n');
 }
 
-export function printResult<T>(
+export async function printResult<T>(
   result: T,
   options: { json?: boolean },
   render: (result: T, colours: Colours) => string | Promise<string>,
 ): Promise<void> {
-  return Promise.resolve(
-    options.json ? JSON.stringify(result, null, 2) : render(result, coloursFor(process.stdout)),
-  ).then(print);
+  print(options.json ? JSON.stringify(result, null, 2) : await render(result, coloursFor(process.stdout)));
 }
 
 export async function printStream(pieces: AsyncIterable<Uint8Array>): Promise<void> {
@@ -53,39 +67,24 @@ export async function printStream(pieces: AsyncIterable<Uint8Array>): Promise<vo
 
 /** Says what is being waited for once that takes a while: in place on a terminal, and a line now and then elsewhere. */
 export async function withProgress<T>(what: string, work: Promise<T>, detail?: () => Promise<string>): Promise<T> {
-  const { isTTY } = process.stderr;
+  const inPlace = takesEscapes(process.stderr);
   let seconds = 0;
   let isWaiting = true;
   const show = async () => {
     const more = (await detail?.().catch(() => '')) ?? '';
-    if (isWaiting)
-      process.stderr.write(
-        `${isTTY ? '\r\x1b[K' : ''}${what} (${seconds} s${more && `, ${more}`})${isTTY ? '' : '\n'}`,
-      );
+    if (!isWaiting) return;
+    eraseProgress();
+    process.stderr.write(`${what} (${seconds} s${more && `, ${more}`})${inPlace ? '' : '\n'}`);
+    isProgressShown = inPlace;
   };
   const timer = setInterval(() => {
-    if (++seconds % 10 === 3 || isTTY) void show();
+    if (++seconds % 10 === 3 || inPlace) void show();
   }, 1000);
   try {
     return await work;
   } finally {
     isWaiting = false;
     clearInterval(timer);
-    if (isTTY && seconds > 0) process.stderr.write('\r\x1b[K');
+    eraseProgress();
   }
-}
-
-/** Lines up cells in columns. The columns in `rightAligned` hold numbers. */
-export async function table(rows: string[][], rightAligned: number[] = []): Promise<string[]> {
-  const isPlain = rows.flat().every((cell) => /^[ -~]*$/.test(cell));
-  // Loading it takes longer than most commands spend on the store.
-  const width = isPlain ? (text: string) => text.length : (await import('string-width')).default;
-  const widths = (rows[0] ?? []).map((_, column) =>
-    rows.reduce((most, row) => Math.max(most, width(row[column] ?? '')), 0),
-  );
-  const pad = (cell: string, column: number) => {
-    const space = ' '.repeat((widths[column] ?? 0) - width(cell));
-    return rightAligned.includes(column) ? space + cell : cell + space;
-  };
-  return rows.map((row) => row.map(pad).join('  ').trimEnd());
 }

@@ -6,7 +6,7 @@ const HOUR_MS = 3_600_000;
 const LONGEST_AGO_SECONDS = 36_500 * 86_400;
 
 /** Kept as text, because a Date has no microseconds. */
-export type Moment = { iso: string; secondsAgo?: never } | { iso?: never; secondsAgo: number };
+type Moment = { iso: string; secondsAgo?: never } | { iso?: never; secondsAgo: number };
 
 function readIso(text: string): { wallClock: string; fraction: string; zone: string | undefined } | undefined {
   const [, date, time = '00:00', seconds, fraction = '', zone] = ISO.exec(text.trim()) ?? [];

@@ -1,5 +1,4 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { packagePath } from '../../config/package.js';
 import type { Transaction } from '../../store/sessions.js';
 import { print } from '../terminal.js';
 import { fingerprints, type Fingerprints, type Stage } from './stage.js';
@@ -12,10 +11,7 @@ async function runAgentBesideCustomer(stage: Stage): Promise<{ wanted: Fingerpri
     await customer`UPDATE orders SET ship_to = '4 Orchard Lane' WHERE id = 42`;
     const [own] = await customer<{ xid: string }[]>`SELECT pg_current_xact_id()::xid::text AS xid`;
     const wanted = await fingerprints(customer);
-    const agent = stage.show(
-      ['observe', 'run', '--label', 'tidy up', '--', process.execPath, packagePath('demo', 'agent.js')],
-      'observe run --label "tidy up" -- node demo/agent.js',
-    );
+    const agent = stage.show(...stage.agent('agent.js', 'tidy up'));
     const agentIsWaiting = async () => (await customer`SELECT FROM pg_locks WHERE NOT granted`).length > 0;
     while (!(await agentIsWaiting())) await Promise.race([agent, sleep(20)]);
     await customer`COMMIT`;
@@ -44,11 +40,7 @@ export async function playCarelessAgent(stage: Stage): Promise<void> {
   await stage.show(['observe', 'exclude', 'last', ...customers]);
 
   stage.scene("Print the undo, read it, and run it as the tables' owner.");
-  stage.command('deedglass observe show last --undo-sql > undo.sql');
-  const script = await stage.capture(['observe', 'show', 'last', '--undo-sql']);
-  print(stage.colours.dim(script.slice(0, script.indexOf('\n\n'))));
-  stage.command('psql -v ON_ERROR_STOP=1 -f undo.sql');
-  await stage.runScript(script);
+  await stage.restore('undo');
 
   stage.scene('Compare the tables.');
   await stage.compare(wanted, damaged);

@@ -20,14 +20,8 @@ function addressOf(server: ChildProcess): Promise<string> {
 
 /** Leaves a server running, with a session that is still to be undone and two admins to do it. */
 export async function keepRunning(stage: Stage): Promise<void> {
-  await stage.capture([
-    'observe',
-    'run',
-    '--label',
-    'tidy up again',
-    process.execPath,
-    packagePath('demo', 'agent.js'),
-  ]);
+  const [run] = stage.agent('agent.js', 'tidy up again');
+  await stage.capture(run);
   const keys: string[] = [];
   for (const name of ['alice', 'bob']) {
     const created = await stage.capture(['keys', 'create', '--name', name, '--role', 'admin', '--json']);

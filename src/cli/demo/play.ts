@@ -1,9 +1,13 @@
+import { readFileSync } from 'node:fs';
 import { openPool, parseConnection } from '../../config/connection.js';
+import { packagePath } from '../../config/package.js';
 import { startSandbox } from '../../sandbox/index.js';
 import { playCarelessAgent } from './careless-agent.js';
 import { keepRunning } from './keep-running.js';
 import { playSchemaReset } from './schema-reset.js';
-import { demoFile, Stage } from './stage.js';
+import { Stage } from './stage.js';
+
+const demoFile = (name: string) => readFileSync(packagePath('demo', name), 'utf8');
 
 async function openShop(stage: Stage): Promise<void> {
   const { sandbox } = stage;
@@ -16,8 +20,7 @@ async function openShop(stage: Stage): Promise<void> {
   const admin = openPool(parseConnection(sandbox.url('shop'), 'The sandbox'), {});
   await admin`ALTER SCHEMA public OWNER TO shop`.finally(() => admin.end());
   await stage.runScript(demoFile('shop.sql') + demoFile('shop-rows.sql'));
-  const init = ['connector', 'postgres', 'init', '--name', 'shop', '--url'];
-  await stage.show([...init, sandbox.url('shop')], `${init.join(' ')} postgres://…/shop`);
+  await stage.watchShop();
 }
 
 export async function playDemo(keep: boolean): Promise<void> {

@@ -1,6 +1,5 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
 import path from 'node:path';
 import { text } from 'node:stream/consumers';
 import type { ReservedSql, Sql } from 'postgres';
@@ -8,15 +7,12 @@ import { openPool, parseConnection } from '../../config/connection.js';
 import { Failure } from '../../config/errors.js';
 import { packagePath } from '../../config/package.js';
 import type { Sandbox } from '../../sandbox/index.js';
-import { coloursFor, print, table } from '../terminal.js';
+import { table } from '../layout.js';
+import { coloursFor, print } from '../terminal.js';
 
 const TABLES = ['customers', 'orders', 'order_events'];
 
 export type Fingerprints = Map<string, { rows: number; digest: string }>;
-
-export function demoFile(name: string): string {
-  return readFileSync(packagePath('demo', name), 'utf8');
-}
 
 export async function fingerprints(sql: Sql | ReservedSql): Promise<Fingerprints> {
   const found: Fingerprints = new Map();
@@ -47,7 +43,7 @@ export class Stage {
     print(`\n${this.colours.bold(this.colours.blue(`${++this.#scenes}. ${title}`))}`);
   }
 
-  command(line: string): void {
+  #command(line: string): void {
     print(this.colours.cyan(`$ ${line}`));
   }
 
@@ -68,12 +64,36 @@ export class Stage {
 
   /** Runs it where the user sees it. `shownAs` stands for arguments that hold a password or a long path. */
   async show(args: string[], shownAs = args.join(' ')): Promise<void> {
-    this.command(`deedglass ${shownAs}`);
+    this.#command(`deedglass ${shownAs}`);
     await this.#finish(this.start(args, 'shown'), args);
   }
 
   capture(args: string[]): Promise<string> {
     return this.#finish(this.start(args, 'captured'), args);
+  }
+
+  /** The words that run one of the demo's agents in a session, and how they are shown. */
+  agent(file: string, label: string): [args: string[], shownAs: string] {
+    return [
+      ['observe', 'run', '--label', label, '--', process.execPath, packagePath('demo', file)],
+      `observe run --label "${label}" -- node demo/${file}`,
+    ];
+  }
+
+  /** Has Deedglass watch the shop's tables as they now are. */
+  watchShop(): Promise<void> {
+    const init = ['connector', 'postgres', 'init', '--name', 'shop', '--url'];
+    return this.show([...init, this.sandbox.url('shop')], `${init.join(' ')} postgres://…/shop`);
+  }
+
+  /** Prints the newest session's undo or rescue, shows its header and runs it. */
+  async restore(way: 'undo' | 'rescue'): Promise<void> {
+    const args = ['observe', 'show', 'last', `--${way}-sql`];
+    this.#command(`deedglass ${args.join(' ')} > ${way}.sql`);
+    const script = await this.capture(args);
+    print(this.colours.dim(script.slice(0, script.indexOf('\n\n'))));
+    this.#command(`psql -v ON_ERROR_STOP=1 -f ${way}.sql`);
+    await this.runScript(script);
   }
 
   /** Through the driver, because the sandbox's server may have no psql beside it. */
@@ -91,9 +111,11 @@ export class Stage {
     const restored = await fingerprints(this.shop);
     const rows = TABLES.map((name) => [
       name,
-      ...[wanted, damaged, restored].map((at) => `${at.get(name)?.rows ?? 0} rows ${at.get(name)?.digest ?? ''}`),
+      ...[wanted, damaged, restored].map(
+        (at) => `${String(at.get(name)?.rows ?? 0).padStart(3)} rows ${at.get(name)?.digest ?? ''}`,
+      ),
     ]);
-    print((await table([['table', 'without the agent', 'after the agent', 'now'], ...rows], [1, 2, 3])).join('\n'));
+    print((await table(this.colours, ['table', 'without the agent', 'after the agent', 'now'], rows)).join('\n'));
     if (rows.some((row) => row[1] !== row[3])) throw new Failure('failed', 'The tables are not as they were.');
   }
 

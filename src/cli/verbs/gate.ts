@@ -1,17 +1,15 @@
 import type { Command } from 'commander';
-import { printable } from '../../config/wording.js';
 import type { CountersignedAction } from '../../gate/index.js';
 import type { Action } from '../../store/actions.js';
 import { type Client, pathPart, withClient } from '../client.js';
-import { addVerb, type JsonOption, wholeNumber } from '../options.js';
+import { table } from '../layout.js';
+import { addVerb, type JsonOption, limitOption, type PageOptions } from '../options.js';
 import { renderAction, renderCountersigned, renderOutcome, renderRequest } from '../render-action.js';
-import { type Colours, coloursFor, confirm, printResult, table, tell, withProgress } from '../terminal.js';
+import { type Colours, coloursFor, confirm, printResult, tell, withProgress } from '../terminal.js';
 
-interface ListOptions extends JsonOption {
+interface ListOptions extends PageOptions {
   session?: string;
   state?: string;
-  before?: string;
-  limit: number;
 }
 
 const actionPath = (id: string, rest = '') => `/gate/actions/${pathPart(id)}${rest}`;
@@ -24,11 +22,10 @@ async function renderList(actions: Action[], c: Colours): Promise<string> {
     action.session,
     action.state === 'done' && action.partial ? 'done (partial)' : action.state,
     action.verdict ? VERDICTS[action.verdict] : '',
-    printable(action.requested_by),
-    printable(action.reason.length > 60 ? `${action.reason.slice(0, 59)}…` : action.reason),
+    action.requested_by,
+    action.reason.length > 60 ? `${action.reason.slice(0, 59)}…` : action.reason,
   ]);
-  const [header, ...lines] = await table([['action', 'session', 'state', 'verdict', 'asked by', 'reason'], ...rows]);
-  return [c.dim(header), ...lines].join('\n');
+  return (await table(c, ['action', 'session', 'state', 'verdict', 'asked by', 'reason'], rows)).join('\n');
 }
 
 /** Signs the very action that it showed, even if `last` has come to name another meanwhile. */
@@ -51,7 +48,7 @@ export function addGate(parent: Command): void {
     .option('--session <session>', "only this session's")
     .option('--state <state>', 'pending, running, done, failed, rejected or unknown')
     .option('--before <action>', 'only those older than this one')
-    .option('--limit <n>', 'how many, up to 1000', wholeNumber, 50)
+    .addOption(limitOption())
     .action(async ({ json, ...filter }: ListOptions) => {
       const { actions, next } = await withClient((client) =>
         client.get<{ actions: Action[]; next: string | null }>('/gate/actions', filter),

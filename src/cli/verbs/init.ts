@@ -4,7 +4,7 @@ import { plural, printable } from '../../config/wording.js';
 import type { InitResult } from '../../source/init.js';
 import type { Plugin } from '../../store/connectors.js';
 import { addVerb, type JsonOption } from '../options.js';
-import { type Colours, printResult, tell } from '../terminal.js';
+import { type Colours, printResult, tellStep } from '../terminal.js';
 
 interface Options extends JsonOption {
   name: string;
@@ -73,9 +73,7 @@ export function addInit(parent: Command): void {
         tables: tables === undefined ? undefined : parseTableList(tables),
         walLimit: await walLimit(options.walLimit),
         dryRun: options.dryRun ?? false,
-        onProgress: (message) => {
-          tell(printable(message));
-        },
+        onProgress: tellStep,
       });
       await printResult(result, options, render);
     });

@@ -3,8 +3,9 @@ import { localActor } from '../../api/context.js';
 import { Failure } from '../../config/errors.js';
 import type { KeyHolder, KeyInfo, NewKey } from '../../store/keys.js';
 import { apiKey, pathPart, withClient } from '../client.js';
+import { shortTime, table } from '../layout.js';
 import { addVerb, type JsonOption } from '../options.js';
-import { type Colours, printResult, table, tell } from '../terminal.js';
+import { type Colours, printResult, tell } from '../terminal.js';
 
 async function create(holder: KeyHolder): Promise<NewKey> {
   if (process.env.DEEDGLASS_URL) {
@@ -25,10 +26,14 @@ async function create(holder: KeyHolder): Promise<NewKey> {
 
 async function render(keys: KeyInfo[], c: Colours): Promise<string> {
   if (keys.length === 0) return 'No keys.';
-  const second = (time: string | null) => (time ? `${time.slice(0, 19)}Z` : '');
-  const rows = keys.map((key) => [key.name, key.role, second(key.created_at), key.created_by, second(key.revoked_at)]);
-  const [header, ...lines] = await table([['name', 'role', 'created', 'by', 'revoked'], ...rows]);
-  return [c.dim(header), ...lines].join('\n');
+  const rows = keys.map(({ name, role, created_at, created_by, revoked_at }) => [
+    name,
+    role,
+    shortTime(created_at),
+    created_by,
+    revoked_at ? shortTime(revoked_at) : '',
+  ]);
+  return (await table(c, ['name', 'role', 'created', 'by', 'revoked'], rows)).join('\n');
 }
 
 export function addKeys(parent: Command): void {

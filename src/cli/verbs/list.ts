@@ -2,15 +2,14 @@ import type { Command } from 'commander';
 import { printable, undoSqlCommand } from '../../config/wording.js';
 import { type Session, totalChanges } from '../../store/sessions.js';
 import { withClient } from '../client.js';
-import { addVerb, type JsonOption, wholeNumber } from '../options.js';
-import { type Colours, printResult, table, tell } from '../terminal.js';
+import { shortTime, table } from '../layout.js';
+import { addVerb, limitOption, type PageOptions } from '../options.js';
+import { type Colours, printResult, tell } from '../terminal.js';
 
-interface Options extends JsonOption {
+interface Options extends PageOptions {
   connector?: string;
   state?: string;
   caught?: boolean;
-  before?: string;
-  limit: number;
 }
 
 async function render(sessions: Session[], c: Colours): Promise<string> {
@@ -19,21 +18,22 @@ async function render(sessions: Session[], c: Colours): Promise<string> {
     session.id,
     session.connector,
     session.state,
-    `${session.opened_at.slice(0, 19)}Z`,
-    String(session.transaction_count),
-    String(totalChanges(session.counts)),
+    shortTime(session.opened_at),
+    session.transaction_count,
+    totalChanges(session.counts),
     session.flags.join(','),
-    printable(session.label ?? ''),
+    session.label ?? '',
   ]);
   const [header, ...lines] = await table(
-    [['session', 'connector', 'state', 'opened', 'transactions', 'rows', 'flags', 'label'], ...rows],
-    [4, 5],
+    c,
+    ['session', 'connector', 'state', 'opened', 'transactions', 'rows', 'flags', 'label'],
+    rows,
   );
   const withCatch = ({ id, caught, frames, state }: Session, row: number) =>
     caught && frames === 'held' && state !== 'undone'
       ? [lines[row], `  ${c.red(printable(caught))} ${c.dim(`Way back: ${undoSqlCommand(id)}`)}`]
       : [lines[row]];
-  return [c.dim(header), ...sessions.flatMap(withCatch)].join('\n');
+  return [header, ...sessions.flatMap(withCatch)].join('\n');
 }
 
 export function addList(parent: Command): void {
@@ -42,7 +42,7 @@ export function addList(parent: Command): void {
     .option('--state <state>', 'open, closing, sealed, undoing or undone')
     .option('--caught', 'only caught sessions')
     .option('--before <session>', 'only those older than this one')
-    .option('--limit <n>', 'how many, up to 1000', wholeNumber, 50)
+    .addOption(limitOption())
     .action(async ({ json, ...filter }: Options) => {
       const { sessions, next } = await withClient((client) =>
         client.get<{ sessions: Session[]; next: string | null }>('/observe/sessions', filter),

@@ -1,12 +1,11 @@
 import type { Command } from 'commander';
 import type { Session } from '../../store/sessions.js';
 import { withClient } from '../client.js';
-import { addVerb } from '../options.js';
+import { addNewSessionOptions, addVerb, type NewSessionOptions } from '../options.js';
 import { renderSession } from '../render-session.js';
 import { printResult, withProgress } from '../terminal.js';
-import { addOpenOptions, type OpenOptions } from './start.js';
 
-interface Options extends OpenOptions {
+interface Options extends NewSessionOptions {
   from: string;
   to?: string;
 }
@@ -19,7 +18,7 @@ export function addPast(parent: Command): void {
     'observe past --from 2h',
     'observe past --from 2027-01-02T10:00Z --to 2027-01-02T10:30Z',
   );
-  addOpenOptions(verb)
+  addNewSessionOptions(verb)
     .requiredOption('--from <time>', "an ISO time (in this machine's zone unless it has one), or 2h for two hours ago")
     .option('--to <time>', 'the end of the range, written likewise (default: now)')
     .action(async (options: Options) => {

@@ -4,23 +4,26 @@ import { plural, printable } from '../../config/wording.js';
 import type { Verdict } from '../../record/verdict.js';
 import type { SealedRecord } from '../../store/records.js';
 import { withClient } from '../client.js';
-import { addVerb, type JsonOption, wholeNumber } from '../options.js';
-import { type Colours, printResult, printStream, table, tell, withProgress } from '../terminal.js';
+import { shortTime, table } from '../layout.js';
+import { addVerb, type JsonOption, limitOption, type PageOptions, wholeNumber } from '../options.js';
+import { type Colours, printResult, printStream, tell, withProgress } from '../terminal.js';
 
-interface ListOptions extends JsonOption {
+interface ListOptions extends PageOptions {
   session?: string;
   kind?: string;
-  before?: number;
-  limit: number;
 }
 
 async function renderRecords(records: SealedRecord[], c: Colours): Promise<string> {
   if (records.length === 0) return 'No records.';
-  const rows = records.map(({ seq, at, kind, session_id, actor, hash }) =>
-    [String(seq), `${at.slice(0, 19)}Z`, kind, session_id ?? '', actor, hash.slice(0, 12)].map(printable),
-  );
-  const [header, ...lines] = await table([['record', 'at', 'kind', 'session', 'actor', 'hash'], ...rows], [0]);
-  return [c.dim(header), ...lines].join('\n');
+  const rows = records.map(({ seq, at, kind, session_id, actor, hash }) => [
+    seq,
+    shortTime(at),
+    kind,
+    session_id ?? '',
+    actor,
+    hash.slice(0, 12),
+  ]);
+  return (await table(c, ['record', 'at', 'kind', 'session', 'actor', 'hash'], rows)).join('\n');
 }
 
 function renderVerdict({ ok, records, head, signed, sessions, problems }: Verdict, c: Colours): string {
@@ -67,7 +70,7 @@ export function addRecord(program: Command): void {
     .option('--session <session>', "only this session's")
     .option('--kind <kind>', 'only this kind, such as observe.session_sealed')
     .option('--before <n>', 'only those older than this record', wholeNumber)
-    .option('--limit <n>', 'how many, up to 1000', wholeNumber, 50)
+    .addOption(limitOption())
     .action(async ({ json, ...filter }: ListOptions) => {
       const { records, next } = await withClient((client) =>
         client.get<{ records: SealedRecord[]; next: number | null }>('/records', filter),

@@ -1,9 +1,8 @@
 import type { Command } from 'commander';
 import { localActor } from '../../api/context.js';
 import { Failure } from '../../config/errors.js';
-import { printable } from '../../config/wording.js';
 import { addVerb, type JsonOption } from '../options.js';
-import { confirm, printResult, tell } from '../terminal.js';
+import { confirm, printResult, tellStep } from '../terminal.js';
 
 interface Options extends JsonOption {
   name: string;
@@ -36,10 +35,7 @@ export function addRemove(parent: Command): void {
       await Runtime.use(async (runtime) => {
         const connector = await findConnector(runtime.store, name);
         if (!yes) await askFirst(name);
-        const onProgress = (message: string) => {
-          tell(printable(message));
-        };
-        await removeConnector(runtime, connector, { url, forget, actor: localActor(), onProgress });
+        await removeConnector(runtime, connector, { url, forget, actor: localActor(), onProgress: tellStep });
       });
       await printResult(
         { connector: name, removed: true },

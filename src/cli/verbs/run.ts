@@ -4,12 +4,11 @@ import type { Flag, Session } from '../../store/sessions.js';
 import { findAccount } from '../account.js';
 import { runAgent } from '../agent.js';
 import { withClient } from '../client.js';
-import { addVerb } from '../options.js';
+import { addOpenOptions, addVerb, type OpenOptions } from '../options.js';
 import { Recording } from '../recording.js';
 import { renderSession } from '../render-session.js';
 import { coloursFor, tell } from '../terminal.js';
 import { openWithProgress } from '../waiting.js';
-import { addOpenOptions, type OpenOptions } from './start.js';
 
 interface Options extends OpenOptions {
   user?: string;

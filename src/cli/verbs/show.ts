@@ -2,7 +2,7 @@ import { type Command, Option } from 'commander';
 import { Failure } from '../../config/errors.js';
 import type { Session, Transaction } from '../../store/sessions.js';
 import { type Client, sessionPath, withClient } from '../client.js';
-import { addVerb, collect, type JsonOption, tableNames, wholeNumber } from '../options.js';
+import { addVerb, type JsonOption, tableNames, tableOption, wholeNumber } from '../options.js';
 import { renderTransaction, ROWS_PER_TRANSACTION } from '../render-changes.js';
 import { renderSession } from '../render-session.js';
 import { coloursFor, print, printStream, withProgress } from '../terminal.js';
@@ -36,6 +36,38 @@ async function showForPeople(
   print(await renderSession(session, colours, details));
 }
 
+function checkOptions({ undoSql, checkSql, rescueSql, skipConflicts, maxRows, withoutSensitive }: Options): void {
+  if (skipConflicts && !undoSql) throw new Failure('usage', '--skip-conflicts applies to an undo.', 'Add --undo-sql.');
+  if (maxRows && !undoSql && !checkSql) {
+    throw new Failure(
+      'usage',
+      '--max-rows applies to an undo.',
+      'Add --undo-sql, or use --limit to see more transactions.',
+    );
+  }
+  if (withoutSensitive && !rescueSql) {
+    throw new Failure('usage', '--without-sensitive applies to a rescue.', 'Add --rescue-sql.');
+  }
+}
+
+async function show(client: Client, id: string, options: Options, table: string[] | undefined): Promise<void> {
+  if (options.undoSql || options.checkSql) {
+    const query = { max_rows: options.maxRows, table, skip_conflicts: options.skipConflicts };
+    const script = client.stream(sessionPath(id, options.checkSql ? '/check.sql' : '/undo.sql'), query);
+    await printStream(await withProgress('Planning the undo', script));
+  } else if (options.rescueSql) {
+    const script = client.stream(sessionPath(id, '/rescue.sql'), {
+      table,
+      without_sensitive: options.withoutSensitive,
+    });
+    await printStream(await withProgress('Planning the rescue', script));
+  } else if (options.json) {
+    await printStream(await client.stream(sessionPath(id), { transactions: 'all' }));
+  } else {
+    await showForPeople(client, id, options.limit, table);
+  }
+}
+
 export function addShow(parent: Command): void {
   addVerb(
     parent,
@@ -44,6 +76,7 @@ export function addShow(parent: Command): void {
     'observe show last',
     'observe show last --undo-sql > undo.sql',
     'observe show last --check-sql | psql mydb',
+    'observe show last --rescue-sql > rescue.sql',
   )
     .addOption(new Option('--undo-sql', 'print the SQL that undoes it, for you to review and run').conflicts('json'))
     .addOption(
@@ -65,31 +98,11 @@ export function addShow(parent: Command): void {
       'with --undo-sql or --check-sql: allow this many changes, in place of undo.max_rows',
       wholeNumber,
     )
-    .addOption(new Option('--table <table>', 'only this table (repeatable)').argParser(collect).conflicts('json'))
+    .addOption(tableOption().conflicts('json'))
     .option('--limit <n>', 'how many transactions to show, up to 1000', wholeNumber, 20)
     .action(async (id: string, options: Options) => {
-      if (options.skipConflicts && !options.undoSql) {
-        throw new Failure('usage', '--skip-conflicts applies to an undo.', 'Add --undo-sql.');
-      }
-      if (options.withoutSensitive && !options.rescueSql) {
-        throw new Failure('usage', '--without-sensitive applies to a rescue.', 'Add --rescue-sql.');
-      }
+      checkOptions(options);
       const table = await tableNames(options.table);
-      await withClient(async (client) => {
-        if (options.undoSql || options.checkSql) {
-          const query = { max_rows: options.maxRows, table, skip_conflicts: options.skipConflicts };
-          const script = client.stream(sessionPath(id, options.checkSql ? '/check.sql' : '/undo.sql'), query);
-          await printStream(await withProgress('Planning the undo', script));
-        } else if (options.rescueSql) {
-          const query = { table, without_sensitive: options.withoutSensitive };
-          await printStream(
-            await withProgress('Planning the rescue', client.stream(sessionPath(id, '/rescue.sql'), query)),
-          );
-        } else if (options.json) {
-          await printStream(await client.stream(sessionPath(id), { transactions: 'all' }));
-        } else {
-          await showForPeople(client, id, options.limit, table);
-        }
-      });
+      await withClient((client) => show(client, id, options, table));
     });
 }

@@ -1,21 +1,8 @@
 import type { Command } from 'commander';
 import { withClient } from '../client.js';
-import { addVerb, type JsonOption } from '../options.js';
+import { addOpenOptions, addVerb, type OpenOptions } from '../options.js';
 import { printResult, tell } from '../terminal.js';
 import { openWithProgress } from '../waiting.js';
-
-export interface OpenOptions extends JsonOption {
-  connector?: string;
-  label?: string;
-  baseline: boolean;
-}
-
-export function addOpenOptions(verb: Command): Command {
-  return verb
-    .option('--connector <name>', 'the connector, if there are several')
-    .option('--label <text>', 'what the session is for')
-    .option('--no-baseline', 'do not copy the watched tables first, whatever witness.observe.baseline says');
-}
 
 export function addStart(parent: Command): void {
   const verb = addVerb(

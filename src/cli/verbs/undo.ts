@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import type { RequestedAction } from '../../api/routes/gate.js';
 import { withClient } from '../client.js';
-import { addVerb, collect, type JsonOption, tableNames } from '../options.js';
+import { addVerb, type JsonOption, tableNames, tableOption } from '../options.js';
 import { renderAction } from '../render-action.js';
 import { coloursFor, printableLines, printResult, tell, withProgress } from '../terminal.js';
 
@@ -19,7 +19,7 @@ export function addUndo(parent: Command): void {
     'observe undo last --reason "the agent cancelled every order"',
   )
     .requiredOption('--reason <text>', 'why, for the countersigner and the record')
-    .option('--table <table>', 'only this table (repeatable)', collect)
+    .addOption(tableOption())
     .option('--skip-conflicts', 'leave the rows that conflict, and those that depend on them')
     .action(async (session: string, { reason, table, skipConflicts, json }: Options) => {
       const request = { session, reason, tables: await tableNames(table), skip_conflicts: skipConflicts };

@@ -4,7 +4,7 @@ import { printable } from '../../config/wording.js';
 import type { LivePage } from '../../observe/live.js';
 import type { Session } from '../../store/sessions.js';
 import { type Client, sessionPath, withClient } from '../client.js';
-import { addVerb, collect, type JsonOption, tableNames } from '../options.js';
+import { addVerb, type JsonOption, tableNames, tableOption } from '../options.js';
 import { renderTransaction, ROWS_PER_TRANSACTION } from '../render-changes.js';
 import { renderSession } from '../render-session.js';
 import { coloursFor, printStream, tell } from '../terminal.js';
@@ -44,7 +44,7 @@ export function addWatch(parent: Command): void {
     'observe watch last --table orders --json',
   )
     .option('--connector <name>', 'with no session named, the newest open one of this connector')
-    .option('--table <table>', 'only this table (repeatable)', collect)
+    .addOption(tableOption())
     .action(async (wanted: string | undefined, options: Options) => {
       const table = await tableNames(options.table);
       await withClient(async (client) => {
