@@ -135,7 +135,7 @@ function nameProblems({ settings, tables }: Setup): Problem[] {
       (name) =>
         find(name.schema, name.table).length === 0 && {
           problem: `No table matches ${formatTableName(name)}.`,
-          fix: spelling,
+          fix: name.table === null ? 'Run your migrations first, or name another schema with --schema.' : spelling,
           isUsage: true,
         },
     ),
