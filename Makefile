@@ -5,7 +5,6 @@ INSTALLED := node_modules/.package-lock.json
 MAJORS ?= 14 16 18
 
 build: $(INSTALLED)
-	@test -d dist || rm -f .tsbuildinfo
 	$(BIN)/tsc
 
 demo: build

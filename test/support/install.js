@@ -1,7 +1,7 @@
 // Installs the package as a stranger would, outside the checkout, from a tarball or from a git URL (the argument `git`). Then runs the
 // demo and the README's steps, as a user who is not root. Run it with each Node version that should work.
 import { execFileSync } from 'node:child_process';
-import { chmodSync, mkdirSync, readdirSync } from 'node:fs';
+import { chmodSync, existsSync, mkdirSync, readdirSync } from 'node:fs';
 import path from 'node:path';
 import t from 'tap';
 import { followReadme } from './readme.js';
@@ -21,8 +21,10 @@ const sources = { tarball: path.join(dir, packed.filename), git: `git+file://${R
 await t.test('the package holds only what runs', async (t) => {
   const needed =
     /^(bin\/|dist\/.*\.js$|(migrations|sql)\/.*\.sql$|demo\/|src\/console\/assets\/|package\.json$|README\.md$)/;
+  const hasSource = (file) =>
+    ['.ts', '.tsx'].some((type) => existsSync(path.join(ROOT, file.replace(/^dist(.*)\.js$/, `src$1${type}`))));
   t.same(
-    packed.files.map((file) => file.path).filter((file) => !needed.test(file)),
+    packed.files.map((file) => file.path).filter((file) => !needed.test(file) || !hasSource(file)),
     [],
   );
 });
@@ -42,7 +44,7 @@ for (const name of process.argv.length > 2 ? process.argv.slice(2) : ['tarball']
 
     const own = await startRig(t);
     const { code, err, before, after } = await followReadme(own, bin, options);
-    t.equal(code, 0, err);
+    t.equal(code, 0, "the README's steps work", { err });
     t.same(after, before);
   });
 }
