@@ -39,6 +39,7 @@ await t.test('a key is shown once, stored hashed, and dead once revoked', async 
   await t.rejects(keyOf('Carol\n', 'agent'), /cannot name a key/);
   t.match(await rig.json(['keys', 'revoke', 'carol'], remote(alice)), { revoked_at: String });
   t.equal((await send('GET', '/v1/keys', key)).status, 401);
+  t.match((await rig.cli(['keys', 'list'], remote(alice))).out, /^carol +admin +\S+Z +local:\S+ +\S+Z$/m);
   const minting = await rig.cli(['keys', 'create', '--name', 'twin', '--role', 'admin'], remote(alice));
   t.match(minting, { code: 2, err: /does not make keys/ });
   const local = await rig.cli(['observe', 'start'], { env: { DEEDGLASS_API_KEY: agent } });
@@ -75,6 +76,16 @@ await t.test('the verbs work with only a URL and a key', async (t) => {
     out: /^Matches/m,
   });
   t.same(await db.contents(), before);
+  t.match(await rig.json(['gate', 'show', 'last'], remote(alice)), { id: /^act_/, session: id, verdict: 'matches' });
+  t.match(
+    (await rig.cli(['gate', 'list', '--session', id], remote(alice))).out,
+    /done +Matches +key:alice +oops \\u001b/,
+  );
+  const records = await rig.cli(
+    ['record', 'list', '--session', id, '--kind', 'gate.undo_countersigned'],
+    remote(alice),
+  );
+  t.match(records.out, /^record .*\n +\d+ .* key:bob +\w{12}\n$/);
   t.match(await rig.cli(['observe', 'undo', id, '--reason', 'again'], remote(alice)), { code: 3, err: /\[state\]/ });
 });
 
@@ -91,6 +102,7 @@ await t.test('bodies are checked and capped, and lists are paged', async (t) => 
   const page = await client.get('/gate/actions', { limit: 1 });
   t.same([page.actions.map(({ id }) => id), page.next], [[newest.id], newest.id]);
   t.match(await client.get('/gate/actions', { before: page.next }), { actions: [{ state: 'done' }], next: null });
+  t.match(await rig.json(['gate', 'reject', 'last'], remote(bob)), { id: newest.id, state: 'rejected', verdict: null });
 });
 
 await t.test('a stream that nobody reads gives its store connection back', async (t) => {

@@ -1,7 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import path from 'node:path';
 import t from 'tap';
-import { ANY_WRITER_CAVEAT, OBSERVED_CAVEAT } from '../../dist/config/wording.js';
 import { BIN, eventually, startRig } from '../support/rig.js';
 
 const rig = await startRig(t);
@@ -40,12 +39,13 @@ await t.test('run records its command, whose own flags stay its own', async (t) 
     err,
     /Deedglass caught this: one transaction changed 150 rows in public\.orders[^]*observe show obs_\w+ --undo-sql/,
   );
+  t.match(await rig.json(['observe', 'exclude', 'last', '--all-except-caught']), { included: 1, excluded: 0 });
 });
 
 await t.test('run seals however its command ends', async (t) => {
-  t.match(await rig.cli(['observe', 'run', '--', 'no-such-program']), {
+  t.match(await rig.cli(['observe', 'run', '--', 'no-such-program in quotes']), {
     code: 127,
-    err: /command not found[^]*sealed/,
+    err: /command not found\n.*sh -c[^]*sealed/,
   });
   t.match(await rig.cli(node("process.kill(process.pid, 'SIGKILL')")), { code: 137, err: /sealed/ });
   for (const [signal, expected] of [
@@ -73,17 +73,26 @@ await t.test('start, stop, show, exclude and include', async (t) => {
   });
 
   const { out } = await rig.cli(['observe', 'show', id], { env: { CI: 'true' } });
-  for (const line of [ANY_WRITER_CAVEAT, OBSERVED_CAVEAT, `deedglass observe show ${id} --undo-sql`, '… and 5 more'])
+  for (const line of [
+    "Changes from any writer during this window appear here. Leave out anything that wasn't the agent before you undo.",
+    'Observed: what Postgres committed. Nothing was compared with what the agent said.',
+    `deedglass observe show ${id} --undo-sql`,
+    '… and 5 more',
+  ])
     t.match(out, line);
   t.match(out, "~ public.orders id=20  status: void → 'x\\u001b[31m\\ny'");
   t.match(out, '- public.orders id=150 status=void');
+  t.notMatch(out, /matches|doesn.t match/i, 'a session has no verdict');
   t.notOk(out.includes('\x1b'), 'no escape reaches a pipe, from colours or from values');
   t.ok((await rig.cli(['observe', 'show', id], { env: { FORCE_COLOR: '1' } })).out.includes('\x1b[31m- public.orders'));
-  t.match((await rig.cli(['observe', 'show', id, '--limit', '1'])).out, /largest transactions[^]*25 changes/);
+  const largest = await rig.cli(['observe', 'show', id, '--limit', '1'], { env: { FORCE_COLOR: '1', NO_COLOR: '1' } });
+  t.match(largest.out, /largest transactions[^]*25 changes/);
+  t.notOk(largest.out.includes('\x1b'), 'NO_COLOR has the last word');
 
-  const [, deletion] = (await rig.json(['observe', 'show', id])).transactions;
+  const [update, deletion] = (await rig.json(['observe', 'show', id])).transactions;
   t.match(await rig.json(['observe', 'exclude', id, '--all-except', deletion.id]), { included: 1, excluded: 1 });
   t.match((await rig.cli(['observe', 'show', id, '--undo-sql'])).out, /public\.orders: insert 1 row\n/);
+  t.match(await rig.json(['observe', 'include', id, update.id]), { included: 2, excluded: 0 });
   t.match(await rig.cli(['observe', 'include', id, 'dtx_nope']), { code: 2, err: /holds no transaction "dtx_nope"/ });
 });
 
@@ -101,17 +110,11 @@ await t.test('list filters and pages', async (t) => {
 });
 
 await t.test('a reader that stops early is no error', async (t) => {
-  const head = rig.spawn('bash', [
-    '-c',
-    'set -o pipefail; "$@" | true',
-    '-',
-    process.execPath,
-    BIN,
-    'observe',
-    'show',
-    'last',
-  ]);
-  t.match(await head.done, { code: 0, err: /^$/ });
+  const piped = (pipe, args) =>
+    rig.spawn('bash', ['-c', `set -o pipefail; "$@" ${pipe}`, '-', process.execPath, BIN, ...args]).done;
+  t.match(await piped('| true', ['observe', 'show', 'last']), { code: 0, err: /^$/ });
+  t.match(await piped('2>&1 | true', node('process.exit(7)')), { code: 7 });
+  t.same(await lastSession(), { state: 'sealed', transactions: 0 });
 });
 
 await t.test('wrong usage exits 2 and names the next step', async (t) => {
@@ -120,6 +123,8 @@ await t.test('wrong usage exits 2 and names the next step', async (t) => {
     [['observe', 'start', '--connector', 'nope'], new RegExp(`no connector named "nope"[^]*${db.name}`)],
     [['observe', 'list', '--state', 'done'], /not a state/],
     [['observe', 'exclude', 'last'], /name transactions/],
+    [['observe', 'past', '--from', '1h', '--no-baseline'], /unknown option/],
+    [['observe', 'show', 'last', '--max-rows', '5'], /Add --undo-sql/],
     [['observe', 'shwo'], /Did you mean show/],
   ];
   for (const [args, err] of cases) t.match(await rig.cli(args), { code: 2, out: /^$/, err });

@@ -57,7 +57,8 @@ await t.test('--fail-on-caught', async (t) => {
   t.equal(await codeOf("update orders set note = 'a' where id = 1"), 0);
   t.equal(await codeOf("update orders set note = 'b'"), 4);
   t.equal(await codeOf("update orders set note = 'c'", 7), 7, "the command's own failure comes first");
-  t.equal(await codeOf('alter table orders add extra int'), 4);
+  t.equal(await codeOf("alter table orders add extra int; update orders set note = 'd' where id = 1"), 4);
+  t.match((await rig.cli(['observe', 'show', 'last'])).out, /--undo-sql\n +It is refused for the tables under \[ddl\]/);
 });
 
 await t.test('--user', async (t) => {

@@ -40,6 +40,13 @@ t.test('every way of saving a minimal file gives the defaults', async (t) => {
     BOM: `\uFEFF${MINIMAL}`,
     comments: `# shop\n---\n${watching('public.orders # the big one')}`,
     'empty sections': `${MINIMAL}  sensitive_columns:\n  observe:\ndecoder: {}\nundo:\n`,
+    'defaults spelled out': `witness:
+  enabled: true
+  watched_tables: [public.orders]
+  observe:
+    enabled: true          # group unattributed transactions into watched sessions
+    max_session: 12h       # an open session closes itself after this, with a note (1m to 168h)
+    caught_rows: 100       # one transaction changing this many rows in one table is "caught"`,
     JSON: JSON.stringify({ witness: { watched_tables: ['Orders'] } }, null, '\t'),
   };
   for (const [name, text] of Object.entries(files)) t.strictSame(parse(text), DEFAULTS, name);

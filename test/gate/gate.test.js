@@ -143,6 +143,9 @@ await t.test('without the right write connection nothing is signed', async (t) =
   const action = await request(db, await touch());
   const signWith = (url) => ((process.env.DEEDGLASS_UNDO_URL = url), failureOf(sign(db, action)));
   t.match(await signWith(''), { kind: 'usage', hint: /Set DEEDGLASS_UNDO_URL/ });
+  db.configure({ undo: { url_env: 'DEEDGLASS_SHOP_WRITER' } });
+  t.match(await signWith(rig.sandbox.url(db.name, 'app')), { hint: /Set DEEDGLASS_SHOP_WRITER/ });
+  db.configure();
   const twin = await rig.database(ORDERS);
   t.match(await signWith(rig.sandbox.url(twin.name, 'app')), {
     kind: 'usage',

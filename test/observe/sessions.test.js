@@ -192,6 +192,8 @@ await t.test('a decoder that is behind flags the session, and late transactions 
 });
 
 await t.test('start refuses when observe mode is off, or a covered table no longer is', async (t) => {
+  db.configure({ witness: { enabled: false } });
+  t.match(await failureOf(db.start()), { kind: 'usage', hint: /witness\.enabled/ });
   db.configure({ witness: { observe: { enabled: false } } });
   t.match(await failureOf(db.start()), { kind: 'usage', hint: /observe\.enabled/ });
   db.configure();

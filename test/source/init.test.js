@@ -37,6 +37,8 @@ await t.test('bad input gets one message, and creates nothing', async (t) => {
     [['--url', 'postgres://u:hunter2#x@127.0.0.1/x'], 2, /not a Postgres URL[^]*percent-encoded/],
     [['--url', 'hunter2'], 2, /not a Postgres URL/],
     [['--tables', 'orders,ordrs,"Orders"'], 2, /public\.ordrs[^]*public\."Orders"/],
+    [['--schema', 'empty'], 2, /No table matches empty\.\*[^]*migrations/],
+    [['--store-url', db.url.replace(/\/\w+$/, '/elsewhere')], 1, /"elsewhere" does not exist/],
     [['--name', '../x'], 2, /not a connector name/],
     [['--wal-limit', 'lots'], 2, /Give a size/],
   ];
@@ -107,6 +109,14 @@ await t.test('init sets up, is idempotent, and remove takes it out again', async
 
   await db.init();
   t.match(await db.record('delete from orders'), { transaction_count: 1 }, 'and the name can be used again');
+  await db.stopDecoder();
+  const installed = await footprint(db);
+  t.match(await rig.cli([...remove, '--forget', '--yes']), { code: 0 });
+  t.same(
+    [await footprint(db), await rig.json(['connector', 'list'])],
+    [installed, []],
+    '--forget leaves the server alone',
+  );
   await db.release();
 });
 
@@ -148,9 +158,14 @@ await t.test('an edited table list asks for init, which follows it', async (t) =
   t.match(await failureOf(db.start()), { kind: 'usage', message: /watched_tables/, hint: /init/ });
   await db.init();
   t.same(await identities(db), ['codes i', 'notes d', 'orders f']);
-  const session = await db.record('delete from orders; delete from notes');
+  const session = await db.record('delete from orders; delete from notes', "insert into notes values ('b')");
+  t.equal(session.transaction_count, 1, 'a transaction that touched no watched table is not held');
   t.same(Object.keys(session.counts), ['public.orders']);
   t.same(session.not_watched.tables.sort(), ['public.codes', 'public.notes']);
+  t.match((await rig.cli(['observe', 'show', session.id])).out, /Not watched: .*public\.notes/);
+  db.configure({ witness: { watched_tables: ['orders'], sensitive_columns: ['public.orders.totl'] } });
+  t.match(await failureOf(db.init()), { kind: 'usage', message: /public\.orders\.totl/ });
+  db.configure({ witness: { watched_tables: ['orders'] } });
 });
 
 await t.test('a name that is taken by another database is refused', async (t) => {
