@@ -100,7 +100,8 @@ FROM pg_constraint WHERE contype = 'f' AND conparentid = 0 AND (conrelid IN (TAB
 UNION ALL
 SELECT format('ALTER TABLE ONLY %s DISABLE %s %I', rel, kind, name), format('ALTER TABLE ONLY %s ENABLE %s%s %I', rel, mode, kind, name), 2
 FROM (SELECT tgrelid::regclass, 'TRIGGER', tgname, tgenabled FROM pg_trigger
-      WHERE tgconstraint = 0 OR (SELECT contype FROM pg_constraint WHERE oid = tgconstraint) = 't'
+      WHERE (tgconstraint = 0 OR (SELECT contype FROM pg_constraint WHERE oid = tgconstraint) = 't')
+        AND tgfoid::regproc::text !~ '^deedglass_[a-z0-9_]+_stamps[.]stamp$' -- The rescue is stamped like any write.
       UNION ALL SELECT ev_class, 'RULE', rulename, ev_enabled FROM pg_rewrite) AS firing (rel, kind, name, enabled)
 JOIN modes USING (enabled) WHERE rel IN (SELECT rel FROM rescue_tables WHERE NOT partitioned)
 UNION ALL

@@ -1,5 +1,7 @@
 import t from 'tap';
 import { sessionPath } from '../../dist/cli/client.js';
+import { rescueSql, withBaseline } from '../baseline/support.js';
+import * as gate from '../gate/support.js';
 import { eventually, failureOf, startRig } from '../support/rig.js';
 
 const rig = await startRig(t, { max_prepared_transactions: '2' });
@@ -96,6 +98,25 @@ t.test("stamping never breaks an application's write", async (t) => {
   t.same(roles(await db.record('insert into t values (2)')), ['app'], 'init stamps the new tables');
   await db.sql(`drop table ${stamps}.stamp`, 'postgres');
   t.match((await db.record('insert into t values (3)')).transactions, [{ role: null, writer: 'unknown' }]);
+});
+
+t.test("the Gate's undo and a rescue are stamped like any write", async (t) => {
+  const db = await rig.watch(
+    t,
+    `${SCHEMA}; insert into t values (1, 'a'); insert into parts values (1)`,
+    withBaseline(ON),
+  );
+  const before = await db.contents();
+  const session = await db.record(as(db, 'agent', "update t set v = 'b'; truncate parts"));
+  const action = await gate.undo(db, session);
+  t.match(action, { verdict: 'matches', footprint: { locks: { length: 0 } } });
+  t.same(await db.contents(), before);
+  t.same(await rig.store('select role from deedglass.tx where action_id = $1', [action.id]), [{ role: 'app' }]);
+
+  const altered = await db.record(as(db, 'agent', 'alter table t drop v; delete from parts'));
+  const script = await rescueSql(db, altered);
+  t.same(roles(await db.record(script)), ['app']);
+  t.same(await db.contents(), before);
 });
 
 t.test('an edited setting asks for init, which follows it', async (t) => {
