@@ -3,6 +3,7 @@ import { credentials } from '../config/credentials.js';
 import { Failure } from '../config/errors.js';
 import { formatIdentifier } from '../config/names.js';
 import type { Connector } from '../store/connectors.js';
+import { OWNER_ROLE } from '../store/migrate.js';
 import type { Store } from '../store/store.js';
 import { Admin } from './admin.js';
 import { planAttribution } from './attribution.js';
@@ -51,23 +52,28 @@ export function adminFor(connector: Connector, url: string | undefined, onProgre
   return new Admin({ ...given, tls: { ...witness?.tls, ...given.tls } }, onProgress);
 }
 
-/** Takes out everything that init put on the watched server. Safe to run again after a failure. */
-export async function dismantle(store: Store, admin: Admin, connector: Connector): Promise<void> {
-  const { slot, publication } = connector;
-  const server = await admin.serverFacts(slot, publication);
+/** Stops unless the admin reaches the database that the connector watches. */
+export async function requireWatchedDatabase(admin: Admin, connector: Connector): Promise<void> {
+  const server = await admin.serverFacts();
   if (server.systemId !== connector.system_id || server.database !== connector.database) {
     const problem = `That URL is not the database that ${connector.name} watches (${connector.database}).`;
     throw new Failure('usage', problem, 'Pass its admin URL, or --forget if it is gone.');
   }
-  const logins = Object.keys(server.roles).filter((role) => new RegExp(`^${slot}_[0-9a-f]{6}$`).test(role));
+}
+
+/** Takes out everything that init put on the watched server. Safe to run again after a failure. */
+export async function dismantle(store: Store, admin: Admin, connector: Connector): Promise<void> {
+  const { slot, publication } = connector;
+  const server = await admin.serverFacts(slot, publication);
+  // The store's own logins are named like those of a connector called "store".
+  const logins = Object.keys(server.roles).filter(
+    (role) => new RegExp(`^${slot}_[0-9a-f]{6}$`).test(role) && !server.roles[role]?.memberOf.includes(OWNER_ROLE),
+  );
   const others = Object.entries(server.roles).filter(
     ([role, facts]) => !logins.includes(role) && facts?.memberOf.includes(WITNESS_ROLE),
   );
   const dropLogin = (role: string) =>
     `REVOKE ALL ON DATABASE ${formatIdentifier(server.database)} FROM ${role}; DROP ROLE ${role};`;
-  // Switched off first, so that a running decoder lets go of the slot.
-  await store.sql`
-    SELECT apply_settings(id, jsonb_set(settings, '{witness,enabled}', 'false'), file_digest) FROM connector WHERE id = ${connector.id}`;
   await admin.run([
     dropSlotStep(slot),
     { purpose: 'drop the publication', sql: `DROP PUBLICATION IF EXISTS ${publication};` },

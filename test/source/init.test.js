@@ -1,6 +1,8 @@
 import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import path from 'node:path';
 import t from 'tap';
+import { removeConnector } from '../../dist/observe/removal.js';
+import { findConnector } from '../../dist/store/connectors.js';
 import { eventually, failureOf, startRig } from '../support/rig.js';
 
 const rig = await startRig(t);
@@ -95,9 +97,18 @@ await t.test('init sets up, is idempotent, and remove takes it out again', async
 
   const open = await db.start();
   await db.sql('delete from orders');
+  const runtime = await rig.runtime();
   const remove = ['connector', 'postgres', 'remove', '--name', db.name];
   t.match(await rig.cli(remove), { code: 2, err: /--yes/ });
   t.match(await rig.cli([...remove, '--yes']), { code: 1, err: /--url, or set PGUSER/ });
+  const removeThrough = async (url) =>
+    failureOf(
+      removeConnector(runtime, await findConnector(runtime.store, db.name), { url, actor: 'test', onProgress() {} }),
+    );
+  t.match(await removeThrough(rig.sandbox.url('postgres')), { message: /not the database/ });
+  t.equal((await db.show(open)).state, 'open', 'a wrong URL ends no recording');
+  t.match(await removeThrough(rig.sandbox.url(db.name, 'app')), { message: /Could not drop the replication slot/ });
+  t.match(await db.record(), { state: 'sealed', flags: { length: 0 } }, 'a removal that fails leaves it recording');
   const env = { PGUSER: 'postgres', PGPASSWORD: rig.sandbox.password };
   t.match(await rig.cli([...remove, '--yes'], { env }), { code: 0 });
   t.same(await footprint(db), []);
@@ -143,10 +154,11 @@ await t.test(
 await t.test('two connectors share a table, and it keeps full images until the last one goes', async (t) => {
   const db = await rig.database(SHOP);
   const original = await identities(db);
-  for (const name of ['one', 'two']) await db.init(undefined, { name });
-  t.match(await rig.cli(['observe', 'start']), { code: 2, err: /several connectors[^]*one, two/ });
+  // The login of a connector with this name looks like the store's own.
+  for (const name of ['store', 'two']) await db.init(undefined, { name });
+  t.match(await rig.cli(['observe', 'start']), { code: 2, err: /several connectors[^]*store, two/ });
   const remove = (name) => rig.cli(['connector', 'postgres', 'remove', '--name', name, '--url', db.url, '--yes']);
-  await remove('one');
+  await remove('store');
   t.same(await identities(db), ['codes f', 'notes f', 'orders f']);
   await remove('two');
   t.same(await identities(db), original);
