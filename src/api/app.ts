@@ -5,13 +5,10 @@ import { requireAdmin } from './auth.js';
 import type { ApiEnv } from './context.js';
 import { capBody } from './input.js';
 import { cancelUnread } from './output.js';
-import { baselineRoutes } from './routes/baselines.js';
 import { connectorRoutes } from './routes/connectors.js';
-import { continuationRoutes } from './routes/continuation.js';
-import { finishActions, gateRoutes } from './routes/gate.js';
+import { gateRoutes } from './routes/gate.js';
 import { keyRoutes } from './routes/keys.js';
 import { recordRoutes } from './routes/records.js';
-import { pastAndLiveRoutes } from './routes/past-and-live.js';
 import { sessionRoutes } from './routes/sessions.js';
 
 /** The one shape of every error response. */
@@ -32,15 +29,12 @@ export function createApi(runtime: Runtime, { localAdmin = false }: ApiOptions =
       await next();
     })
     .use('/v1/*', requireAdmin(localAdmin), capBody)
-    .route('/v1/keys', keyRoutes)
-    .route('/v1/gate', gateRoutes)
-    .get('/v1/observe/*', finishActions)
-    .route('/v1/observe/sessions', continuationRoutes)
-    .route('/v1/observe/sessions', sessionRoutes)
-    .route('/v1/observe', baselineRoutes)
-    .route('/v1/records', recordRoutes)
-    .route('/v1/observe/sessions', pastAndLiveRoutes)
     .route('/v1/connectors', connectorRoutes)
+    .get('/v1/observe/baselines', (c) => c.json({ copying: [...runtime.copying] }))
+    .route('/v1/observe/sessions', sessionRoutes)
+    .route('/v1/gate', gateRoutes)
+    .route('/v1/records', recordRoutes)
+    .route('/v1/keys', keyRoutes)
     .notFound((c) => {
       throw new Failure(
         'not_found',

@@ -2,7 +2,7 @@ import type { Context } from 'hono';
 import { bodyLimit } from 'hono/body-limit';
 import type { z } from 'zod';
 import { Failure } from '../config/errors.js';
-import type { UndoOptions } from '../store/sessions.js';
+import type { UndoOptions } from '../store/scripts.js';
 
 /** Room for 250,000 transaction ids. */
 const MAX_BODY_MB = 8;
@@ -48,6 +48,11 @@ export function queryNumber(c: Context, name: string, least: number, most: numbe
   if (text === undefined) return undefined;
   if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
   throw new Failure('usage', `${name} is ${JSON.stringify(text)}.`, `Give a whole number from ${least} to ${most}.`);
+}
+
+/** The size of a page of a list. */
+export function queryLimit(c: Context): number {
+  return queryNumber(c, 'limit', 1, 1000) ?? 50;
 }
 
 export function queryChoice<T extends string>(c: Context, name: string, choices: readonly T[]): T | undefined {

@@ -21,7 +21,11 @@ export async function streamText(pieces: AsyncGenerator<string>, contentType: st
     },
   });
   // Unless it is told to chunk, the server sends a stream that fails early as a short, complete answer.
-  const headers = { 'content-type': `${contentType}; charset=utf-8`, 'transfer-encoding': 'chunked' };
+  const headers = {
+    'content-type': `${contentType}; charset=utf-8`,
+    'transfer-encoding': 'chunked',
+    'cache-control': 'no-store',
+  };
   return new Response(body, { headers });
 }
 

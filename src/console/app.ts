@@ -3,6 +3,7 @@ import { jsxRenderer } from 'hono/jsx-renderer';
 import { secureHeaders } from 'hono/secure-headers';
 import { capBody } from '../api/input.js';
 import { cancelUnread } from '../api/output.js';
+import { scriptRoutes } from '../api/routes/scripts.js';
 import { Failure } from '../config/errors.js';
 import type { Runtime } from '../observe/runtime.js';
 import { refuseOtherOrigins, requireSignIn, signOut } from './access.js';
@@ -62,6 +63,7 @@ export function createConsole(runtime: Runtime, signIns = new SignIns()): Hono<C
     .route('/sessions', sessionsPage)
     .route('/sessions', sessionPage)
     .route('/sessions', sessionForms)
+    .route('/sessions', scriptRoutes)
     .route('/gate', gatePage)
     .route('/gate', actionPage)
     .route('/record', recordPage)

@@ -1,4 +1,5 @@
-import type { Operation, Refusal, Session, UndoOptions } from '../store/sessions.js';
+import type { Refusal, UndoOptions } from '../store/scripts.js';
+import type { Operation, Session } from '../store/sessions.js';
 import type { Store } from '../store/store.js';
 
 export type Bar = Record<Operation | 'excluded', number> & { step: number };

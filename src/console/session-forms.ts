@@ -1,21 +1,12 @@
 import { Hono } from 'hono';
 import { pathId, queryUndoOptions } from '../api/input.js';
-import { streamText } from '../api/output.js';
 import { Failure } from '../config/errors.js';
 import { requestUndo } from '../gate/index.js';
-import { probeBeforePlanning } from '../observe/sessions.js';
-import { chooseTransactions, keepWriters, streamUndoSql } from '../store/sessions.js';
+import { chooseTransactions, keepWriters } from '../store/sessions.js';
 import { type ConsoleEnv, formValue, formValues } from './context.js';
 import { SessionView } from './session-view.js';
 
 const CHOICES = ['include', 'exclude', 'all_except_caught'] as const;
-
-async function download(pieces: AsyncGenerator<string>, file: string): Promise<Response> {
-  const script = await streamText(pieces, 'application/sql');
-  script.headers.set('content-disposition', `attachment; filename="${file}"`);
-  script.headers.set('cache-control', 'no-store');
-  return script;
-}
 
 /** What the buttons on a session's page do. */
 export const sessionForms = new Hono<ConsoleEnv>()
@@ -38,16 +29,4 @@ export const sessionForms = new Hono<ConsoleEnv>()
     const request = { tables, skip_conflicts, reason: await formValue(c, 'reason') };
     const action = await requestUndo(c.var.runtime, c.var.actor, pathId(c), request);
     return c.redirect(`/gate/${action.id}`, 303);
-  })
-
-  .on('GET', ['/:id/undo.sql', '/:id/check.sql'], async (c) => {
-    const check = c.req.path.endsWith('/check.sql');
-    const id = await probeBeforePlanning(c.var.runtime, pathId(c));
-    const pieces = streamUndoSql(c.var.runtime.store, id, { ...queryUndoOptions(c), check });
-    return download(pieces, `${check ? 'check' : 'undo'}-${id}.sql`);
-  })
-
-  .get('/:id/rescue.sql', async (c) => {
-    const id = await probeBeforePlanning(c.var.runtime, pathId(c));
-    return download(streamUndoSql(c.var.runtime.store, id, { without_sensitive: false }, 'rescue'), `rescue-${id}.sql`);
   });

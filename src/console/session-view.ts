@@ -1,5 +1,5 @@
 import { queryChoice, queryFlag, queryNumber, queryText, queryUndoOptions } from '../api/input.js';
-import type { UndoOptions } from '../store/sessions.js';
+import type { UndoOptions } from '../store/scripts.js';
 import type { ConsoleContext } from './context.js';
 import { address, type Query } from './format.js';
 

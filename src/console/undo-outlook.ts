@@ -1,6 +1,7 @@
 import { type Action, finishInterruptedActions, type Footprint, listActions, previewUndo } from '../gate/index.js';
 import type { Runtime } from '../observe/runtime.js';
-import { type Refusal, type Session, totalChanges } from '../store/sessions.js';
+import type { Refusal } from '../store/scripts.js';
+import { type Session, totalChanges } from '../store/sessions.js';
 import { refusalFromCounts } from './queries.js';
 import type { SessionView } from './session-view.js';
 

@@ -6,8 +6,8 @@ import { Markers } from '../decoder/markers.js';
 import type { Runtime } from '../observe/runtime.js';
 import { probeBeforePlanning } from '../observe/sessions.js';
 import { type Action, readAction } from '../store/actions.js';
-import { connectorById } from '../store/connectors.js';
-import { locateSession, type Refusal } from '../store/sessions.js';
+import type { Refusal } from '../store/scripts.js';
+import { locateSession } from '../store/sessions.js';
 import { Store } from '../store/store.js';
 import { settleAction } from './settle.js';
 import { NOTHING_SKIPPED, type SkippedRow, Stopped, UndoTransaction } from './transaction.js';
@@ -59,7 +59,7 @@ export async function countersign(runtime: Runtime, actor: string, wanted: strin
   const action = await readAction(store, wanted);
   const { id, session } = action;
   await store.sql`SELECT require_countersigner(find_action(${id}), ${actor})`;
-  const connector = await connectorById(store, (await locateSession(store, session)).connector_id);
+  const { connector } = await locateSession(store, session);
   const writer = await openWriteConnection(connector);
   // Not from the shared pool: closing it is what frees the lock and the staged script.
   const own = new Store(store.connection);

@@ -2,7 +2,7 @@ import { Failure } from '../config/errors.js';
 import type { Runtime } from '../observe/runtime.js';
 import { probeBeforePlanning } from '../observe/sessions.js';
 import type { Action, GateOptions, Preview } from '../store/actions.js';
-import type { Refusal } from '../store/sessions.js';
+import type { Refusal } from '../store/scripts.js';
 
 /** What an undo would write and lock, or why it would be refused. Stores nothing. */
 export async function previewUndo(runtime: Runtime, session: string, options: GateOptions = {}): Promise<Preview> {

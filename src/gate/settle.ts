@@ -3,7 +3,6 @@ import { credentials } from '../config/credentials.js';
 import type { Runtime } from '../observe/runtime.js';
 import { waitForDecoder } from '../observe/sessions.js';
 import { type Connector, connectorById } from '../store/connectors.js';
-import type { Store } from '../store/store.js';
 
 /** The server may need a moment to notice that a runner has died, and to end its transaction. */
 const PAUSES_MS = [0, 100, 600];
@@ -12,10 +11,7 @@ const BYSTANDER_PATIENCE_MS = 3000;
 /** Has the decoder pass a new fence. False if it cannot. */
 async function decodeToNow(runtime: Runtime, connector: Connector, patienceMs: number): Promise<boolean> {
   const { store } = runtime;
-  const fence = await runtime
-    .prober(connector)
-    .probe()
-    .catch(() => undefined);
+  const fence = await runtime.prober(connector).tryProbe();
   if (!fence) return false;
   const isDone = () =>
     store.value<boolean>(store.sql`
@@ -39,14 +35,12 @@ export async function settleAction(
   }
 }
 
-function interruptedActions(store: Store) {
-  return store.sql<{ id: string; connector_id: number }[]>`SELECT id, connector_id FROM interrupted_actions()`;
-}
-
 /** Brings each action whose process died to its true end. Safe at any time, from any number of processes. */
 export async function finishInterruptedActions(runtime: Runtime): Promise<void> {
   const { store } = runtime;
-  for (const { id, connector_id } of await interruptedActions(store)) {
+  const interrupted = await store.sql<{ id: string; connector_id: number }[]>`
+    SELECT id, connector_id FROM interrupted_actions()`;
+  for (const { id, connector_id } of interrupted) {
     const settle = () => store.value<boolean>(store.sql`SELECT settle_action(${id})`);
     await settleAction(runtime, await connectorById(store, connector_id), settle, BYSTANDER_PATIENCE_MS);
   }

@@ -1,5 +1,4 @@
 import { errorMessage } from '../config/errors.js';
-import { connectorById } from '../store/connectors.js';
 import { locateSession, type Transaction, type TransactionPage } from '../store/sessions.js';
 import type { Runtime } from './runtime.js';
 
@@ -22,11 +21,11 @@ export async function nextTransactions(
   { after, limit, changes, tables }: Omit<TransactionPage, 'largestFirst'>,
 ): Promise<LivePage> {
   const { store } = runtime;
-  const { id, connector_id } = await locateSession(store, wanted);
+  const { id, connector } = await locateSession(store, wanted);
   const page = await store.value<LivePage>(store.sql`
     SELECT live_page(find_session(${id}), ${after ?? null}, ${limit}, ${changes}, ${JSON.stringify({ tables })}::text::jsonb)`);
   if (page.done || page.transactions.length === limit) return page;
-  const recorder = await runtime.recorder(await connectorById(store, connector_id));
+  const recorder = await runtime.recorder(connector);
   if (page.transactions.length === 0) await recorder.nextChange(POLL_MS);
   return { ...page, problem: recorder.failure ? errorMessage(recorder.failure) : undefined };
 }

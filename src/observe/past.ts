@@ -17,10 +17,7 @@ export async function sealPastSession(runtime: Runtime, actor: string, request: 
   const [from, to] = [parseMoment(request.from), parseMoment(request.to ?? '0s')];
   const connector = await findConnector(store, request.connector);
   // "2h" counts back from the watched server's clock. If that server is away, the store may still have the range.
-  const fence = await runtime
-    .prober(connector)
-    .probe()
-    .catch(() => null);
+  const fence = await runtime.prober(connector).tryProbe();
   const id = await store.value<string>(store.sql`
     SELECT start_past_session(c, ${request.label ?? null}, ${actor},
       coalesce(${from.iso ?? null}::text::timestamptz, now - make_interval(secs => ${from.secondsAgo ?? null})),

@@ -1,5 +1,5 @@
 import { credentials } from '../config/credentials.js';
-import { type Connector, connectorById, findConnector } from '../store/connectors.js';
+import { type Connector, findConnector } from '../store/connectors.js';
 import { locateSession, readSession, type Session } from '../store/sessions.js';
 import { keepUpWithExpiry } from './housekeeping.js';
 import type { Runtime } from './runtime.js';
@@ -79,12 +79,10 @@ async function settle({ store }: Runtime, connector: Connector, session: string 
 export async function closeSession(runtime: Runtime, actor: string, wanted: string): Promise<Session> {
   const { store } = runtime;
   const startedAt = Date.now();
-  const { id, connector_id, state } = await locateSession(store, wanted);
-  const connector = await connectorById(store, connector_id);
+  const { id, connector, state } = await locateSession(store, wanted);
   if (connector.removed_at) return readSession(store, id);
   // If the watched server is away the close is a time, and a later probe brackets it.
-  const probing = runtime.prober(connector).probe();
-  const [fence] = await Promise.all([probing.catch(() => null), runtime.recorder(connector)]);
+  const [fence] = await Promise.all([runtime.prober(connector).tryProbe(), runtime.recorder(connector)]);
   if (state === 'open') await store.sql`SELECT stop_session(${id}, ${actor}, ${fence})`;
   const isDone = async () => !(await settle(runtime, connector, id));
   await waitForDecoder(runtime, connector, { isDone, patienceMs: PATIENCE_MS, stopOnFailure: false });
@@ -100,10 +98,9 @@ export async function resumeSessions(runtime: Runtime): Promise<void> {
     if (!credentials.witnessUrl(connector.name).find()) continue;
     await store.sql`SELECT close_overdue_sessions(${connector.id})`;
     const isDone = async () => !(await settle(runtime, connector, null));
-    await runtime
-      .prober(connector)
-      .probe()
-      .then(() => waitForDecoder(runtime, connector, { isDone, patienceMs: 3000, stopOnFailure: true }), isDone);
+    if (await runtime.prober(connector).tryProbe())
+      await waitForDecoder(runtime, connector, { isDone, patienceMs: 3000, stopOnFailure: true });
+    else await isDone();
   }
 }
 
@@ -112,13 +109,8 @@ export async function resumeSessions(runtime: Runtime): Promise<void> {
  * when the watched server is away: the script then stops if the tables have changed.
  */
 export async function probeBeforePlanning(runtime: Runtime, wanted: string): Promise<string> {
-  const { id, connector_id } = await locateSession(runtime.store, wanted);
-  const connector = await connectorById(runtime.store, connector_id);
-  if (credentials.witnessUrl(connector.name).find() && !connector.removed_at) {
-    await runtime
-      .prober(connector)
-      .probe()
-      .catch(() => undefined);
-  }
+  const { id, connector } = await locateSession(runtime.store, wanted);
+  if (credentials.witnessUrl(connector.name).find() && !connector.removed_at)
+    await runtime.prober(connector).tryProbe();
   return id;
 }

@@ -1,6 +1,6 @@
 import { Failure } from '../config/errors.js';
 import { homePath, readIfPresent, writePrivate } from '../config/home.js';
-import { inTransaction, readLinks } from '../store/records.js';
+import { readLinks } from '../store/records.js';
 import type { Store } from '../store/store.js';
 import { CHAIN_START, headProblem, linkProblem } from './chain.js';
 import {
@@ -37,7 +37,7 @@ export async function signHead(store: Store): Promise<SignedHead | undefined> {
     store.sql`SELECT encode(hash, 'hex') FROM record ORDER BY seq DESC LIMIT 1`,
   );
   if (newest === known?.hash) return known;
-  return inTransaction(store, 'READ COMMITTED', async (sql) => {
+  return store.read('READ COMMITTED', async (sql) => {
     // So that two signers neither make two keys nor put an older head over a newer one.
     await sql`SELECT pg_advisory_xact_lock(hashtext('deedglass.sign'), 0)`;
     const signed = readSignedHead();

@@ -1,4 +1,4 @@
-import { inTransaction, readLinks } from '../store/records.js';
+import { readLinks } from '../store/records.js';
 import type { Store } from '../store/store.js';
 import { headProblem } from './chain.js';
 import { matchesSeal, type SealedDigests } from './digests.js';
@@ -47,7 +47,7 @@ function track(held: Map<string, SealedDigests>, { kind, body }: Entry): void {
 
 /** Follows the chain, and returns the sessions whose stored rows do not have the digests that it gives. */
 function recompute(store: Store, audit: Audit, signed: SignedHead | undefined): Promise<string[]> {
-  return inTransaction(store, 'REPEATABLE READ', async (sql) => {
+  return store.read('REPEATABLE READ', async (sql) => {
     // Rows too new to have statistics would be sorted again for each page.
     await sql`SELECT set_config('enable_sort', 'off', true), set_config('jit', 'off', true)`;
     const held = new Map<string, SealedDigests>();

@@ -64,6 +64,11 @@ export class Prober {
     return fence;
   }
 
+  /** For work that can go on while the watched server is away. */
+  tryProbe(): Promise<string | null> {
+    return this.probe().catch(() => null);
+  }
+
   /** Fails a probe in flight, and takes the next on a new connection. */
   reconnect(): void {
     void this.close();

@@ -1,4 +1,4 @@
-import type { Refusal, UndoOptions } from './sessions.js';
+import type { Refusal, UndoOptions } from './scripts.js';
 import type { Store } from './store.js';
 
 /** `unknown`: its runner died around the commit, and the log has a gap just there. */

@@ -20,7 +20,7 @@ export interface NewKey extends KeyInfo {
   key: string;
 }
 
-export function keyHash(key: string): Buffer {
+function keyHash(key: string): Buffer {
   return hash('sha256', key, 'buffer');
 }
 

@@ -1,11 +1,11 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type MigrationBuilder, runner } from 'node-pg-migrate';
 import type pg from 'pg';
 import { type Connection, explainConnectionError, openClient } from '../config/connection.js';
 import { errorCode, errorMessage, Failure } from '../config/errors.js';
 import { packagePath } from '../config/package.js';
-import { needsMigration, programVersion, STORE_SESSION, type StoreVersion } from './store.js';
+import { needsMigration, PROGRAM_VERSION, sqlFiles, STORE_SESSION, type StoreVersion } from './store.js';
 
 export const OWNER_ROLE = 'deedglass_owner';
 const PATIENCE_MS = 60_000;
@@ -30,8 +30,7 @@ async function storedVersion(client: pg.Client): Promise<StoreVersion | undefine
 async function reloadFunctions(client: pg.Client): Promise<void> {
   // Bodies name one another, and the planner's temporary tables, in any order.
   await client.query('SET LOCAL check_function_bodies = off');
-  const files = readdirSync(packagePath('sql')).filter((name) => name.endsWith('.sql'));
-  for (const name of files.sort()) await client.query(readFileSync(packagePath('sql', name), 'utf8'));
+  for (const name of sqlFiles('sql')) await client.query(readFileSync(packagePath('sql', name), 'utf8'));
 }
 
 async function upgrade(client: pg.Client): Promise<string[]> {
@@ -56,7 +55,7 @@ async function upgrade(client: pg.Client): Promise<string[]> {
     log: () => undefined,
   });
   await reloadFunctions(client);
-  const { migrations, program } = programVersion();
+  const { migrations, program } = PROGRAM_VERSION;
   await client.query(
     'INSERT INTO store VALUES (true, $1, $2) ON CONFLICT (only_row) DO UPDATE SET migrations = $1, program = $2',
     [migrations, program],

@@ -56,22 +56,6 @@ export async function* readLinks(sql: ISql, seq: number): AsyncGenerator<StoredL
   }
 }
 
-/** Runs `work` in one transaction that writes nothing. */
-export async function inTransaction<T>(
-  store: Store,
-  isolation: 'READ COMMITTED' | 'REPEATABLE READ',
-  work: (sql: ISql) => Promise<T>,
-): Promise<T> {
-  const sql = await store.sql.reserve();
-  try {
-    await sql.unsafe(`BEGIN ISOLATION LEVEL ${isolation} READ ONLY`);
-    return await work(sql);
-  } finally {
-    await sql`ROLLBACK`.catch(() => undefined);
-    sql.release();
-  }
-}
-
 export function purgeSession(store: Store, session: string, actor: string): Promise<Purge> {
   return store.value(store.sql`SELECT purge_frames(${session}, ${actor})`);
 }

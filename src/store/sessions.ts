@@ -1,4 +1,4 @@
-import { Failure } from '../config/errors.js';
+import type { Connector } from './connectors.js';
 import type { Store } from './store.js';
 
 export type SessionState = 'open' | 'closing' | 'sealed' | 'undoing' | 'undone';
@@ -94,28 +94,6 @@ export interface Exclusions {
   unknown?: number;
 }
 
-/** As the planner in SQL reads them. */
-export interface UndoOptions {
-  max_rows?: number;
-  tables?: string[];
-  /** Leave the conflicting rows, and those that depend on them, and undo the rest. */
-  skip_conflicts?: boolean;
-  /** In place of the undo, a read-only query that lists its conflicts. */
-  check?: boolean;
-}
-
-export interface RescueOptions {
-  tables?: string[];
-  /** Restore the other columns of a table whose sensitive values were stored only as digests. */
-  without_sensitive: boolean;
-}
-
-export interface Refusal {
-  reasons: string[];
-  message: string;
-  hint: string;
-}
-
 export function totalChanges(counts: Counts): number {
   return Object.values(counts).reduce((sum, table) => sum + table.insert + table.update + table.delete, 0);
 }
@@ -124,9 +102,10 @@ export function totalChanges(counts: Counts): number {
 export function locateSession(
   store: Store,
   wanted: string,
-): Promise<{ id: string; connector_id: number; state: SessionState }> {
+): Promise<{ id: string; connector: Connector; state: SessionState }> {
   return store.value(store.sql`
-    SELECT json_build_object('id', id, 'connector_id', connector_id, 'state', state) FROM find_session(${wanted})`);
+    SELECT json_build_object('id', s.id, 'connector', c, 'state', state)
+    FROM find_session(${wanted}) s JOIN connector c ON c.id = s.connector_id`);
 }
 
 export function readSession(store: Store, wanted: string): Promise<Session> {
@@ -148,18 +127,20 @@ export function pageTransactions(store: Store, session: string, page: Transactio
 }
 
 /** The session and every one of its transactions, as pieces of one JSON document. */
-export async function* streamSession(store: Store, wanted: string): AsyncGenerator<string> {
-  const session = await readSession(store, wanted);
-  yield `${JSON.stringify(session).slice(0, -1)},"transactions":[`;
-  const batches = store.sql<{ json: string }[]>`
+export function streamSession(store: Store, wanted: string): AsyncGenerator<string> {
+  return store.download(async function* (sql) {
+    const session = await store.value<Session>(sql`SELECT session_json(find_session(${wanted}))`);
+    yield `${JSON.stringify(session).slice(0, -1)},"transactions":[`;
+    const batches = sql<{ json: string }[]>`
     SELECT transaction_json(NULL, t, 0, '{}')::text AS json FROM session_transactions t
     WHERE session_id = ${session.id} ORDER BY lsn`.cursor(2000);
-  let separator = '\n';
-  for await (const rows of batches) {
-    yield separator + rows.map((row) => row.json).join(',\n');
-    separator = ',\n';
-  }
-  yield ']}\n';
+    let separator = '\n';
+    for await (const rows of batches) {
+      yield separator + rows.map((row) => row.json).join(',\n');
+      separator = ',\n';
+    }
+    yield ']}\n';
+  });
 }
 
 export function chooseTransactions(
@@ -180,30 +161,4 @@ export function keepWriters(
   { roles, applications }: { roles: string[]; applications: string[] },
 ): Promise<Exclusions> {
   return store.value(store.sql`SELECT keep_writers(${session}, ${actor}, ${roles}::text[], ${applications}::text[])`);
-}
-
-/** The undo or rescue script, piece by piece. Throws the refusal before the first piece. */
-export async function* streamUndoSql(
-  store: Store,
-  session: string,
-  options: UndoOptions | RescueOptions,
-  kind: 'undo' | 'rescue' = 'undo',
-): AsyncGenerator<string> {
-  const sql = await store.sql.reserve();
-  try {
-    // One snapshot, so that an exclusion made meanwhile cannot split the plan.
-    await sql`BEGIN ISOLATION LEVEL REPEATABLE READ`;
-    const refusal = await store.value<Refusal | null>(
-      sql`SELECT ${sql(`plan_${kind}`)}(${session}, ${JSON.stringify(options)}::text::jsonb)`,
-    );
-    if (refusal) throw new Failure('refused', refusal.message, refusal.hint);
-    for await (const rows of sql<{ piece: string }[]>`SELECT piece FROM ${sql(`${kind}_script`)}(${session})`.cursor(
-      8,
-    )) {
-      for (const { piece } of rows) yield `${piece}\n`;
-    }
-  } finally {
-    await sql`ROLLBACK`.catch(() => undefined);
-    sql.release();
-  }
 }

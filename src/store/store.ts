@@ -1,5 +1,5 @@
 import { readdirSync } from 'node:fs';
-import type { PendingQuery, Row, Sql } from 'postgres';
+import type { ISql, PendingQuery, ReservedSql, Row, Sql } from 'postgres';
 import { type Connection, explainConnectionError, openPool, parseConnection } from '../config/connection.js';
 import { credentials } from '../config/credentials.js';
 import { errorCode, errorMessage, Failure, type FailureKind } from '../config/errors.js';
@@ -8,7 +8,9 @@ import { packagePath, version } from '../config/package.js';
 /** A batch must be on disk before its position is confirmed, whatever the server's default. */
 export const STORE_SESSION = { search_path: 'deedglass,pg_temp', synchronous_commit: 'on', lock_timeout: '0' };
 
-const POOL_SIZE = 8;
+/** A download holds a connection for as long as its reader likes, so half of them are kept for everything else. */
+const POOL_SIZE = 16;
+const MOST_DOWNLOADS = POOL_SIZE / 2;
 
 const KINDS: Record<string, FailureKind> = {
   DG001: 'usage',
@@ -18,18 +20,23 @@ const KINDS: Record<string, FailureKind> = {
   DG005: 'forbidden',
 };
 
+/** The SQL files in one of the package's folders, in the order they are loaded. */
+export function sqlFiles(folder: string): string[] {
+  return readdirSync(packagePath(folder))
+    .filter((name) => /^\d.*\.sql$/.test(name))
+    .sort();
+}
+
 export interface StoreVersion {
   migrations: number;
   program: string;
 }
 
-export function programVersion(): StoreVersion {
-  return { migrations: readdirSync(packagePath('migrations')).length, program: version };
-}
+export const PROGRAM_VERSION: StoreVersion = { migrations: sqlFiles('migrations').length, program: version };
 
 /** Throws if a newer program wrote the store. Returns whether this one has to migrate it. */
 export function needsMigration(stored: StoreVersion): boolean {
-  const own = programVersion();
+  const own = PROGRAM_VERSION;
   const lead = stored.migrations - own.migrations || stored.program.localeCompare(own.program, 'en', { numeric: true });
   if (lead <= 0) return lead < 0;
   throw new Failure(
@@ -47,6 +54,7 @@ export function storeConnection(): Connection {
 /** The database that holds the schema `deedglass`. Its rules are SQL functions; see sql/. */
 export class Store {
   sql: Sql;
+  #downloads = 0;
 
   constructor(readonly connection: Connection = storeConnection()) {
     this.sql = openPool(connection, STORE_SESSION, POOL_SIZE);
@@ -67,6 +75,29 @@ export class Store {
   /** The first column of each row. */
   async values<T>(query: PendingQuery<Row[]>): Promise<T[]> {
     return (await query.values()).map((row) => row[0] as T);
+  }
+
+  /** Runs `work` in one transaction that writes nothing. */
+  async read<T>(isolation: 'READ COMMITTED' | 'REPEATABLE READ', work: (sql: ISql) => Promise<T>): Promise<T> {
+    return this.sql.begin(`ISOLATION LEVEL ${isolation} READ ONLY`, work) as Promise<T>;
+  }
+
+  /** The pieces that `produce` makes from one snapshot, for as long as they are read. Whatever it wrote is rolled back. */
+  async *download(produce: (sql: ISql) => AsyncGenerator<string>): AsyncGenerator<string> {
+    if (this.#downloads >= MOST_DOWNLOADS) {
+      throw new Failure('unavailable', `${MOST_DOWNLOADS} downloads are under way.`, 'Try again when one has ended.');
+    }
+    this.#downloads++;
+    let sql: ReservedSql | undefined;
+    try {
+      sql = await this.sql.reserve();
+      await sql`BEGIN ISOLATION LEVEL REPEATABLE READ`;
+      yield* produce(sql);
+    } finally {
+      await sql?.unsafe('ROLLBACK').catch(() => undefined);
+      sql?.release();
+      this.#downloads--;
+    }
   }
 
   async requireCurrent(): Promise<void> {

@@ -127,6 +127,17 @@ await t.test('a stream that nobody reads gives its store connection back', async
   );
 });
 
+await t.test('downloads that stall leave the daemon its connections', { timeout: 60_000 }, async (t) => {
+  const { id } = await db.record("update orders set note = 'k'");
+  const local = await rig.client();
+  const stalled = [];
+  while (stalled.length < 8) stalled.push(await local.stream(sessionPath(id, '/undo.sql')));
+  t.equal((await send('GET', '/healthz')).status, 200);
+  t.match(await failureOf(db.undoSql({ id })), { kind: 'unavailable', message: /8 downloads/ });
+  for (const body of stalled) await body.cancel();
+  t.match(await db.undoSql({ id }), /COMMIT;\n$/);
+});
+
 await t.test('an answer that is cut short, or is not ours, is an error', async (t) => {
   async function* failing() {
     yield 'BEGIN;';

@@ -1,4 +1,4 @@
-import { Hono, type MiddlewareHandler } from 'hono';
+import { Hono } from 'hono';
 import {
   ACTION_STATES,
   type Action,
@@ -13,7 +13,7 @@ import {
 } from '../../gate/index.js';
 import { findConnector } from '../../store/connectors.js';
 import type { ApiEnv } from '../context.js';
-import { pathId, queryChoice, queryNumber, queryText, queryUndoOptions, readBody } from '../input.js';
+import { pathId, queryChoice, queryLimit, queryText, queryUndoOptions, readBody } from '../input.js';
 import { paged } from '../output.js';
 
 export interface RequestedAction extends Action {
@@ -21,19 +21,17 @@ export interface RequestedAction extends Action {
   warning: string | null;
 }
 
-/** Without a daemon, whichever command comes next finishes an action whose process died. */
-export const finishActions: MiddlewareHandler<ApiEnv> = async (c, next) => {
-  await finishInterruptedActions(c.var.runtime);
-  await next();
-};
-
 export const gateRoutes = new Hono<ApiEnv>()
-  .use(finishActions)
+  // Without a daemon, whichever command comes next finishes an action whose process died.
+  .use(async (c, next) => {
+    await finishInterruptedActions(c.var.runtime);
+    await next();
+  })
 
   .get('/previews/:id', async (c) => c.json(await previewUndo(c.var.runtime, pathId(c), queryUndoOptions(c))))
 
   .get('/actions', async (c) => {
-    const limit = queryNumber(c, 'limit', 1, 1000) ?? 50;
+    const limit = queryLimit(c);
     const found = await listActions(c.var.runtime.store, {
       session: queryText(c, 'session'),
       state: queryChoice(c, 'state', ACTION_STATES),

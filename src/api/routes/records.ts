@@ -1,12 +1,12 @@
 import { Hono } from 'hono';
 import { listRecords } from '../../store/records.js';
 import type { ApiEnv } from '../context.js';
-import { queryNumber, queryText } from '../input.js';
+import { queryLimit, queryNumber, queryText } from '../input.js';
 import { paged, streamText } from '../output.js';
 
 export const recordRoutes = new Hono<ApiEnv>()
   .get('/', async (c) => {
-    const limit = queryNumber(c, 'limit', 1, 1000) ?? 50;
+    const limit = queryLimit(c);
     const found = await listRecords(c.var.runtime.store, {
       session: queryText(c, 'session'),
       kind: queryText(c, 'kind'),

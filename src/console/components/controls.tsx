@@ -3,7 +3,7 @@ import { useRequestContext } from 'hono/jsx-renderer';
 import type { ConsoleEnv } from '../context.js';
 import type { Query } from '../format.js';
 
-export function Hidden({ fields }: { fields: Query }) {
+function Hidden({ fields }: { fields: Query }) {
   return (
     <>
       {Object.entries(fields).flatMap(([name, value]) =>

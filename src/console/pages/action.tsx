@@ -11,7 +11,6 @@ import {
   readAction,
   reject,
 } from '../../gate/index.js';
-import { connectorById } from '../../store/connectors.js';
 import { locateSession, type Session } from '../../store/sessions.js';
 import type { Store } from '../../store/store.js';
 import { ActionBadges, isUnderWay, rowsWritten, standing } from '../components/action-summary.js';
@@ -35,7 +34,7 @@ async function obstacle(store: Store, action: Action, actor: string): Promise<Fa
     if (error instanceof Failure) return error;
     throw error;
   }
-  return missingWriteConnection(await connectorById(store, (await locateSession(store, action.session)).connector_id));
+  return missingWriteConnection((await locateSession(store, action.session)).connector);
 }
 
 function Heading({ action, session }: { action: Action; session: Session }) {
