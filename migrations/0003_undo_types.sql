@@ -31,6 +31,8 @@ CREATE TYPE deedglass.undo_target AS (
   method text,
   -- Whether it may have to fall back on reinserting, without its inbound foreign keys.
   may_fall_back boolean,
+  -- Whether keys pass between rows in a way that only the rows' age can show to be undone.
+  has_trades boolean,
   -- Keyless: the column to write unchanged in copies that stay, if a second run could take them for the deleted ones.
   spare_column text
 );

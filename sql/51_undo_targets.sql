@@ -14,7 +14,7 @@ BEGIN
   -- `now` is what the row must hold and `back` what it returns to; a delete has no `back` and an insert no `now`.
   CREATE TEMP TABLE plan_row (
     n bigint, lsn pg_lsn, target int, action "char", back_key text COLLATE "C", now_key text COLLATE "C",
-    back text[], now text[], checked int[], written int[]
+    back text[], now text[], checked int[], written int[], trade int, turn int
   ) ON COMMIT DROP;
   CREATE TEMP TABLE plan_refusal (reason text, table_name text, detail text) ON COMMIT DROP;
   CREATE TEMP TABLE plan_conflict (n bigint, table_name text, key text, problem text) ON COMMIT DROP;

@@ -96,7 +96,8 @@ CREATE OR REPLACE FUNCTION plan_replays() RETURNS void LANGUAGE sql AS $$
 $$;
 
 -- Whether rows written in the window may equal a keyless row that the undo deletes, and stay. They do where the
--- session also took copies away, which may have been older ones, or where another writer added some.
+-- session also took copies away, which may have been older ones, where another writer added some, or where one of
+-- several copies may be skipped.
 CREATE OR REPLACE FUNCTION may_leave_spares(s session, t undo_target) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
   IF t.key IS NOT NULL OR t.deletes = 0 THEN
@@ -104,7 +105,8 @@ BEGIN
   END IF;
   RETURN other_writers(s, t) IS NOT NULL OR EXISTS (
     SELECT FROM plan_copy WHERE target = t.id AND taken_by IS NULL
-      AND image IN (SELECT image FROM plan_copy WHERE target = t.id AND made_by IS NOT NULL AND taken_by IS NOT NULL));
+      AND image IN (SELECT image FROM plan_copy WHERE target = t.id AND made_by IS NOT NULL AND taken_by IS NOT NULL))
+    OR (skips_conflicts() AND EXISTS (SELECT FROM plan_copy WHERE target = t.id AND taken_by IS NULL GROUP BY image HAVING count(*) > 1));
 END $$;
 
 CREATE OR REPLACE FUNCTION plan_methods(s session) RETURNS void LANGUAGE plpgsql AS $$
@@ -113,7 +115,9 @@ DECLARE
 BEGIN
   FOR t IN SELECT * FROM plan_target LOOP
     t := choose_method(t);
+    t.has_trades := CASE WHEN t.method = 'in_place' THEN false WHEN values_stop_second_run() THEN false ELSE plan_trades(t) END;
     UPDATE plan_target SET contested = t.contested, method = t.method, may_fall_back = t.may_fall_back,
+      has_trades = t.has_trades,
       spare_column = CASE WHEN may_leave_spares(s, t) THEN t.columns[(without(every_place(t), t.identity))[1]] END
     WHERE id = t.id;
   END LOOP;

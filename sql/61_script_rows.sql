@@ -13,7 +13,9 @@ LANGUAGE sql STABLE AS $$
       ELSE t.key || without(t.contested, t.key) END) WITH ORDINALITY AS p (place, n)
   )
   SELECT name, type, value_sql FROM (
-    SELECT -2, 'n', 'bigint', 'n::text' WHERE action <> 'r' AND skips_conflicts()
+    SELECT -3, 'n', 'bigint', 'n::text' WHERE action <> 'r' AND skips_conflicts()
+    UNION ALL
+    SELECT * FROM (VALUES (-2, 'trade', 'int', 'trade::text'), (-1, 'turn', 'int', 'turn::text')) v WHERE action IN ('d', 'u') AND t.has_trades
     UNION ALL
     SELECT -1, 'step', 'bigint', 'n::text' WHERE action = 'r'
     UNION ALL

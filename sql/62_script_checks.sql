@@ -62,24 +62,21 @@ LANGUAGE sql STABLE AS $$
     'WHERE ' || condition)
 $$;
 
--- Whether values alone would stop a second run. Keyless inserts would not, nor keys that only trade places.
-CREATE OR REPLACE FUNCTION values_stop_second_run() RETURNS boolean LANGUAGE sql STABLE AS $$
-  SELECT NOT skips_conflicts() AND EXISTS (
-    SELECT FROM plan_target t WHERE CASE
-      WHEN t.key IS NULL THEN t.deletes > 0
-      WHEN NOT t.key && t.written THEN t.deletes + t.inserts > 0 OR t.written <> '{}'
-      ELSE t.deletes <> t.inserts
-        OR EXISTS (SELECT FROM plan_row WHERE target = t.id AND action = 'u' AND back_key = now_key AND written <> '{}')
-        OR EXISTS (SELECT now_key FROM plan_row WHERE target = t.id AND now_key IS NOT NULL
-                   EXCEPT SELECT back_key FROM plan_row WHERE target = t.id) END)
-$$;
-
--- A run writes both the row under a key and the one under the key that it came from.
+-- A run leaves a newly written row under each key of a trade, up to one that it leaves free or to the end. So a trade is
+-- still to be undone if an older row comes first, or if its last key, which no row takes, is still held.
 CREATE OR REPLACE FUNCTION traded_back_query(s session, t undo_target) RETURNS text LANGUAGE sql STABLE AS $$
-  SELECT format(E'SELECT %s, ''it traded keys, and may be back already''\nFROM %s s WHERE (%s)\n  AND %s\n  AND %s',
-    row_label(t, 'u'), stage_name(t, 'u'), each_column(t, among(t.key, t.written), 's.%2$s <> s.%3$s', ' OR '),
-    format(template, target_sql(t), key_match(t, 'now'), is_newer), format(template, target_sql(t), key_match(t, 'updated'), is_newer))
-  FROM written_after((probe_at(s, s.close_probe)).snapshot) AS is_newer, concat('EXISTS (SELECT FROM %s t WHERE %s AND %s)') AS template
+  SELECT lines(
+    format('SELECT %s, ''it traded keys, and may be back already'' FROM (', row_label(t, 'u')),
+    format('  SELECT s.*, first_value(t.ctid IS NULL OR (%s AND turn > 0)) OVER (', is_newer),
+    format('    PARTITION BY trade ORDER BY t.ctid IS NOT NULL AND %s AND turn > 0, nullif(turn, 0)) AS may_be_back,', is_newer),
+    '    bool_or(turn = 1 AND t.ctid IS NULL) OVER (PARTITION BY trade) AS is_gone',
+    format('  FROM (%s) s', string_agg(format('SELECT %strade, turn, %s FROM %s WHERE trade IS NOT NULL',
+      CASE WHEN skips_conflicts() THEN 'n, ' END, each_column(t, t.key, '%2$s'), stage_name(t, action)), E'\n    UNION ALL ')),
+    format('  LEFT JOIN %s t ON %s AND ROW(%s)::text = ROW(%s)::text', target_sql(t), key_match(t, 'now'),
+           each_column(t, t.key, 't.%1$s'), each_column(t, t.key, 's.%2$s')),
+    ') s WHERE turn = 1 AND may_be_back AND NOT is_gone')
+  FROM written_after((probe_at(s, s.close_probe)).snapshot) AS is_newer, unnest('{d,u}'::"char"[]) AS action
+  WHERE action = 'u' OR t.deletes > 0 GROUP BY is_newer
 $$;
 
 CREATE OR REPLACE FUNCTION stage_conflict_queries(s session, t undo_target, action "char") RETURNS SETOF text
@@ -96,7 +93,9 @@ BEGIN
     IF action <> 'i' THEN
       RETURN NEXT format(E'SELECT %s, CASE\n%s END\nFROM %s s LEFT JOIN %s t ON %s', row_label(t, action), indent(lines(
         'WHEN t.ctid IS NULL THEN ''the row is gone''',
-        changed_column_cases(t, CASE action WHEN 'u' THEN t.checked ELSE without(every_place(t), t.digested) END, action = 'u'),
+        changed_column_cases(t, CASE WHEN action = 'd' THEN without(every_place(t), t.digested)
+                                     -- Another row may have come under a key that is equal, but spelled differently.
+                                     WHEN t.key && t.written THEN t.key || without(t.checked, t.key) ELSE t.checked END, action = 'u'),
         CASE WHEN action = 'd' AND (t.digested <> '{}' OR has_new_columns(t))
              THEN format('WHEN NOT (%s) THEN ''it was written after the session''', written_in_window(s)) END)),
         stage_name(t, action), target_sql(t), key_match(t, 'now'));
@@ -104,21 +103,24 @@ BEGIN
     IF action = 'i' OR (action = 'u' AND t.key && t.written) THEN
       RETURN NEXT taken_key_query(t, action);
     END IF;
-    IF action = 'u' AND t.key && t.written AND t.method <> 'in_place' AND NOT values_stop_second_run() THEN
+    IF action = 'u' AND t.has_trades THEN
       RETURN NEXT traded_back_query(s, t);
     END IF;
   END IF;
 END $$;
 
--- Holds for a live row `c` of a child table that the undo deletes, or whose reference it writes.
+-- Holds for a live row `c` of a child table that the undo deletes, or whose reference it writes, unless someone has
+-- changed that reference: the row then stays.
 CREATE OR REPLACE FUNCTION child_is_planned(child oid, pairs jsonb) RETURNS text LANGUAGE sql STABLE AS $$
   SELECT coalesce(string_agg(format('EXISTS (SELECT FROM %s s WHERE %s)', stage_name(t, action), CASE
     WHEN (t).key IS NULL THEN format('%s = %s', row_text(t, 's.%2$s'), row_text(t, 'c.%1$s'))
-    WHEN action = 'd' THEN key_match(t, 'now', 's', 'c')
+    WHEN action = 'd' THEN concat_ws(' AND ', key_match(t, 'now', 's', 'c'),
+      each_column(t, without(places, (t).digested || (t).key), is_unchanged, ' AND '))
     ELSE format('%s AND (%s)', key_match(t, 'now', 's', 'c'), (
-      SELECT string_agg(coalesce(concerns(t, place), 'true'), ' OR ') FROM unnest(among(places, (t).checked)) AS place))
+      SELECT string_agg(concat_ws(' AND ', concerns(t, place), each_column(t, ARRAY[place], is_unchanged)), ' OR ')
+      FROM unnest(among(places, (t).checked)) AS place))
     END), ' OR '), 'false')
-  FROM plan_stages(), places_of(referring_columns(pairs), (t).columns) AS places
+  FROM plan_stages(), places_of(referring_columns(pairs), (t).columns) AS places, concat('ROW(c.%1$s)::text = ROW(s.%2$s)::text') AS is_unchanged
   WHERE child = ANY ((t).leaves || ((t).current).relid || ((t).current).root) AND (action = 'd' OR (action = 'u' AND places && (t).checked))
 $$;
 

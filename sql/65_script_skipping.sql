@@ -15,6 +15,7 @@ CREATE OR REPLACE FUNCTION script_batch_views() RETURNS text LANGUAGE sql AS $$
     'CREATE TEMP TABLE undo_tally (relid oid, writes bigint) ON COMMIT DROP;',
     'CREATE TEMP TABLE undo_pending (n, table_name, key) ON COMMIT DROP AS',
     indent(string_agg(format('SELECT %s FROM all_%s s', row_label(t, action), stage_name(t, action)), E'\nUNION ') FILTER (WHERE action <> 'r')) || ';',
+    'CREATE TEMP TABLE undo_tried (LIKE undo_pending) ON COMMIT DROP;',
     'CREATE TEMP TABLE undo_batch ON COMMIT DROP AS SELECT n FROM undo_pending;',
     'CREATE INDEX ON undo_pending (n); CREATE INDEX ON undo_needs (n); CREATE INDEX ON undo_needs (needs);',
     'ANALYZE undo_pending, undo_needs;',
@@ -63,13 +64,32 @@ CREATE OR REPLACE FUNCTION script_batches(s session) RETURNS text LANGUAGE sql A
     'END LOOP;')
 $$;
 
+-- A row that a constraint refused may fit once others are back. So each pass is followed by the one that a second run
+-- would make, over the refused rows that need no other, until a pass undoes nothing.
+CREATE OR REPLACE FUNCTION script_passes(s session) RETURNS text LANGUAGE sql AS $$
+  SELECT lines(
+    'LOOP',
+    indent(lines(
+      'TRUNCATE undo_tried; INSERT INTO undo_tried TABLE undo_pending; ANALYZE undo_tried (n);',
+      script_batches(s),
+      'DELETE FROM undo_tried t WHERE NOT EXISTS (SELECT FROM undo_conflicts c WHERE c.n = t.n);',
+      'EXIT WHEN NOT FOUND;',
+      'WITH RECURSIVE settled (n) AS (',
+      '  (SELECT needs FROM undo_needs JOIN undo_tried USING (n) EXCEPT SELECT n FROM undo_tried)',
+      '  UNION SELECT unnest(ARRAY(SELECT n FROM undo_needs WHERE needs = s.n)) FROM settled s',
+      ') INSERT INTO undo_pending SELECT * FROM undo_tried WHERE n IN (SELECT n FROM undo_tried EXCEPT TABLE settled);',
+      'EXIT WHEN NOT FOUND;',
+      'DELETE FROM undo_conflicts WHERE n IN (SELECT n FROM undo_pending);')),
+    'END LOOP;')
+$$;
+
 CREATE OR REPLACE FUNCTION script_skipping(s session) RETURNS text LANGUAGE sql AS $$
   SELECT lines(
     E'\n-- The usual names of the staged rows show those in undo_batch: all of them, to begin with.', script_batch_views(),
     E'\n-- Lock the rows, and leave those that anyone has changed, with the rows that need them.',
     script_row_locks(s), script_conflict_checks(s), script_leave('SELECT n FROM undo_conflicts'),
     E'\n-- Write the rest, newest first. A batch that breaks a constraint or reaches another row is taken back and narrowed.',
-    script_batches(s),
+    '-- Its rows are tried again for as long as others come back.', script_passes(s),
     'size := (SELECT count(DISTINCT n) FROM undo_conflicts);',
     'IF size > 0 THEN RAISE WARNING ''The undo is partial. Rows left as they are: %.'', size; END IF;')
 $$;

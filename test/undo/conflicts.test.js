@@ -8,6 +8,8 @@ const HIVES = `create table hive (id int primary key, queen text unique, frames 
   insert into hive values (1, 'Ada', 10), (2, 'Bea', 10), (3, 'Cleo', 10)`;
 const VISITS = `${HIVES}; create table visit (id int primary key, hive int references hive on delete cascade on update cascade, note text);
   insert into visit values (1, 1, 'calm'), (2, 2, 'busy')`;
+const PEGS = `create table peg (id int primary key, colour text, size int); insert into peg values (1, 'red', 0), (2, 'red', 0), (3, 'blue', 0)`;
+const moves = (...pairs) => pairs.map(([from, to]) => `update peg set id = ${to} where id = ${from}`).join('; ');
 const SECRETS = `create table keeper (id int primary key, name text, pin text); insert into keeper values (1, 'a', '8841'), (2, 'b', null)`;
 
 t.test('conflicts', (t) =>
@@ -173,6 +175,75 @@ t.test('skipping conflicts', (t) =>
       later: `insert into cell values (1500); insert into comb values (0, 'T2')`,
       left: ['(1500): a foreign key would change rows', '(2): duplicate key value'],
       leaves: { comb: ['(0,T2)', '(1,t1)', '(1500,n1500)'], cell: ['(1500)'] },
+    },
+    'a row that returns is not taken for the copy that had its key': {
+      setup: PEGS,
+      during: `${moves([3, 9])}; insert into peg values (3, 'blue', 0)`,
+      left: [],
+    },
+    'nor where the line of keys ends in a deleted row': {
+      setup: PEGS,
+      during: `delete from peg where id = 3; ${moves([2, 3])}; insert into peg values (2, 'red', 0)`,
+      left: [],
+    },
+    'nor where only the start of the line is undone': {
+      setup: PEGS,
+      during: `${moves([3, 9], [2, 3])}; insert into peg values (2, 'red', 0); update peg set size = 1 where id = 9`,
+      later: 'update peg set size = 2 where id = 9',
+      left: ['(9): column size has changed'],
+      leaves: { peg: ['(1,red,0)', '(2,red,0)', '(9,blue,2)'] },
+    },
+    'a key that is still held shows that its row is not back': {
+      setup: PEGS,
+      during: `${moves([3, 9])}; insert into peg values (3, 'blue', 0)`,
+      later: 'update peg set size = size',
+      left: [],
+    },
+    'so does one old row in a ring of keys': {
+      setup: PEGS,
+      during: moves([1, 9], [2, 1], [3, 2], [9, 3]),
+      later: 'update peg set size = size where id < 3',
+      left: [],
+    },
+    'a ring whose rows were all written since is left': {
+      setup: PEGS,
+      during: moves([2, 9], [3, 2], [9, 3]),
+      later: 'update peg set size = 1 where id > 1',
+      left: ['(2): it traded keys, and may be back already', '(3): it depends'],
+      leaves: { peg: ['(1,red,0)', '(2,blue,1)', '(3,red,1)'] },
+    },
+    'a child that was moved since does not get another parent': {
+      setup: VISITS,
+      during: 'update hive set id = 9 where id = 3; insert into hive values (3); insert into visit values (3, 1)',
+      later: 'update visit set hive = 3 where id = 3',
+      left: [
+        'hive: key (id)=(3): a row of visit that is not',
+        'hive: key (id)=(9): it depends',
+        'column hive has changed',
+      ],
+      leaves: {
+        hive: ['(1,Ada,10)', '(2,Bea,10)', '(3,,)', '(9,Cleo,10)'],
+        visit: ['(1,1,calm)', '(2,2,busy)', '(3,3,)'],
+      },
+    },
+    'a row that fits once another is back is undone in the first run': {
+      setup: `create table stall (id int primary key, days int4range, note text, exclude using gist (days with &&));
+        insert into stall values (1, '[1,3)'), (2, '[5,6)'), (3, '[8,9)')`,
+      during: [
+        `delete from stall where id = 3; update stall set days = '[20,21)' where id = 1`,
+        `update stall set days = '[2,4)' where id = 2; update stall set note = 'moved' where id = 1`,
+      ],
+      later: `insert into stall values (4, '[8,10)')`,
+      left: ['(3): conflicting key value'],
+      leaves: { stall: ['(1,"[1,3)",)', '(2,"[5,6)",)', '(4,"[8,10)",)'] },
+    },
+    'a keyless copy that is left is not taken for the one that went': {
+      setup: `create table drone (tag text unique); insert into drone values ('a'); create table wing (drone text references drone (tag));
+        insert into wing values ('a')`,
+      during: ['insert into wing values (null)', 'update wing set drone = null where drone is not null'],
+      later: 'delete from drone',
+      left: ['wing: a row: insert or update on table'],
+      leaves: { drone: [], wing: ['()'] },
     },
     'keyless rows are not duplicated': {
       setup:

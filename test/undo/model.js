@@ -5,6 +5,28 @@ const ACTS = ['cascade', 'set null', 'set default'];
 export const text = (row) => JSON.stringify(Object.entries(row).sort());
 export const keyOf = (row, key) => key.map((column) => row[column]).join();
 
+/**
+ * Whether the rows are also what an undo would have left. That takes a ring of keys, or a line from a deleted row to an
+ * inserted one, with a later write under every key, and no value that tells the first row from the one that takes its key.
+ */
+function mayBeBack(first, lives, key) {
+  const keyIn = (row) => row && keyOf(row, key);
+  const movers = lives.filter(({ from, to }) => keyIn(from) !== keyIn(to));
+  const takerOf = (giver) => movers.find(({ to }) => keyIn(to) === keyIn(giver.from));
+  const differ = (giver, taker) =>
+    [...giver.columns].some((column) => taker.columns.has(column) && giver.from[column] !== taker.to[column]);
+  if (!first.from || !movers.includes(first)) return false;
+  for (let giver = first, turn = 0; turn < movers.length; turn++) {
+    const taker = takerOf(giver);
+    if (!giver.isNewer || !taker) return false;
+    if ((first.to || giver === first) && differ(giver, taker)) return false;
+    if (taker === first) return true;
+    if (!taker.from) return !first.to && giver !== first;
+    giver = taker;
+  }
+  return false;
+}
+
 /** A life is one row: `from` is how it is now and `to` how it ends up, with null for absent. */
 function walkKeyed(key, changes, live, verdict) {
   const untouched = new Map(live.map((found) => [keyOf(found.row, key), found]));
@@ -39,8 +61,7 @@ function walkKeyed(key, changes, live, verdict) {
     if (slots.get(keyOf(old, key))) clash(life, `key ${keyOf(old, key)} is taken`);
     slots.set(keyOf(old, key), life);
   }
-  const moved = lives.filter(({ from, to }) => from && to && keyOf(from, key) !== keyOf(to, key));
-  if (moved.filter((life) => life.isNewer).length > 1) verdict.doubts.push('keys traded, and written since');
+  if (lives.some((life) => mayBeBack(life, lives, key))) verdict.doubts.push('keys traded, and all written since');
   return [...lives, ...[...untouched.values()].map(({ row }) => ({ from: row, to: row }))];
 }
 

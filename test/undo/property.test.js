@@ -1,5 +1,5 @@
-// UNDO_SEQUENCES and UNDO_SEED make a longer or another run. One session records a sequence in each of several
-// schemas, and each schema is then undone by itself.
+// UNDO_SEQUENCES=5000 makes a longer run, UNDO_SEQUENCES=2500-2600 repeats a part of it, and UNDO_SEED picks another.
+// One session records a sequence in each of several schemas, and each schema is then undone by itself.
 import { isDeepStrictEqual } from 'node:util';
 import fc from 'fast-check';
 import t from 'tap';
@@ -8,10 +8,15 @@ import { failureOf, ROOMY, startRig } from '../support/rig.js';
 import { expectedUndo, keyOf, text } from './model.js';
 import { buildSchema, features, sequences, SHARED_SQL, transactionSql } from './random.js';
 
-const SEQUENCES = Number(process.env.UNDO_SEQUENCES ?? 120);
+const range = /^(?:(\d+)-)?(\d+)$/.exec(process.env.UNDO_SEQUENCES ?? '120');
+const [FIRST, END] = [Number(range?.[1] ?? 0), Number(range?.[2])];
+demand(FIRST < END, 'UNDO_SEQUENCES must be a number, or a range such as 2500-2600');
+const SEQUENCES = END - FIRST;
 const SEED = Number(process.env.UNDO_SEED ?? 1);
 const SCHEMAS = 10;
-const SESSIONS = SEQUENCES > 1000 ? 10 : 4;
+const SESSIONS = process.env.UNDO_SEQUENCES ? 10 : 4;
+// The sequences of a round share a database, so a range is widened to whole rounds.
+const ROUND = SCHEMAS * SESSIONS;
 
 const rig = await startRig(t, { fsync: 'off' });
 t.setTimeout(600_000 + SEQUENCES * 5000);
@@ -194,7 +199,7 @@ async function runSession(t, database, links, schemas, seed) {
 }
 
 t.test('random sequences are undone as the model says', { timeout: 600_000 + SEQUENCES * 5000 }, async (t) => {
-  for (let round = 0; round * SCHEMAS * SESSIONS < SEQUENCES; round++) {
+  for (let round = Math.floor(FIRST / ROUND); round * ROUND < END; round++) {
     const seed = SEED * 100_000 + round * 100;
     const schemas = fc
       .sample(features, { seed, numRuns: SCHEMAS, unbiased: true })
@@ -212,7 +217,7 @@ t.test('random sequences are undone as the model says', { timeout: 600_000 + SEQ
     for (const link of Object.values(links)) await link.end();
     await database.release();
     await rig.sql('postgres', `drop database ${database.name} with (force)`);
-    t.comment(JSON.stringify(tally));
+    t.comment(`${round * ROUND}-${(round + 1) * ROUND}: ${JSON.stringify(tally)}`);
   }
 
   t.equal(tally.wrong, 0, 'every undo agrees with the model');
