@@ -3,6 +3,7 @@
 --   plan_target   the tables to write          plan_shape    how each shape's images map onto one of them
 --   plan_row      the rows to write            plan_refusal  the reasons against
 --   plan_conflict the conflicts that the log alone shows
+--   plan_mode     what a conflict does: stop, skip or check
 CREATE OR REPLACE FUNCTION create_plan_tables(options jsonb) RETURNS void LANGUAGE plpgsql SET client_min_messages = warning AS $$
 BEGIN
   DROP TABLE IF EXISTS pg_temp.plan_catalog, pg_temp.plan_target, pg_temp.plan_shape, pg_temp.plan_row, pg_temp.plan_refusal,
@@ -127,6 +128,10 @@ END $$;
 CREATE OR REPLACE FUNCTION among(places int[], wanted int[]) RETURNS int[] LANGUAGE sql IMMUTABLE AS $$
   SELECT ARRAY(SELECT place FROM unnest(places) AS place WHERE place = ANY (wanted))
 $$;
+
+-- A target's own table, its partitions and the root above it: a foreign key on any of them binds its rows.
+CREATE OR REPLACE FUNCTION relations_of(t undo_target) RETURNS oid[] LANGUAGE sql IMMUTABLE
+RETURN t.leaves || (t.current).relid || (t.current).root;
 
 CREATE OR REPLACE FUNCTION has_new_columns(t undo_target) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
   SELECT EXISTS (SELECT FROM catalog_columns((t.current).columns) WHERE NOT generated AND name <> ALL (t.columns))

@@ -48,29 +48,26 @@ CREATE OR REPLACE FUNCTION undo_footprint() RETURNS jsonb LANGUAGE sql AS $$
   FROM plan_target
 $$;
 
-CREATE OR REPLACE FUNCTION plan_undo_or_fail(wanted text, options jsonb) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION script_or_fail(wanted text, options jsonb) RETURNS SETOF text LANGUAGE plpgsql AS $$
 DECLARE
   refusal jsonb := plan_undo(wanted, options);
 BEGIN
   IF refusal IS NOT NULL THEN
     PERFORM fail(refusal #>> '{reasons,0}', refusal ->> 'message', refusal ->> 'hint');
   END IF;
+  RETURN QUERY SELECT piece FROM undo_script(wanted);
 END $$;
 
 CREATE OR REPLACE FUNCTION undo_sql(session text, max_rows bigint DEFAULT NULL, tables text[] DEFAULT NULL, skip_conflicts boolean DEFAULT false)
-RETURNS SETOF text LANGUAGE plpgsql SECURITY DEFINER SET search_path = deedglass, pg_temp AS $$
-BEGIN
-  PERFORM plan_undo_or_fail(session, jsonb_build_object('max_rows', max_rows, 'tables', tables, 'skip_conflicts', skip_conflicts));
-  RETURN QUERY SELECT piece FROM undo_script(session);
-END $$;
+RETURNS SETOF text LANGUAGE sql SECURITY DEFINER SET search_path = deedglass, pg_temp AS $$
+  SELECT script_or_fail(session, jsonb_build_object('max_rows', max_rows, 'tables', tables, 'skip_conflicts', skip_conflicts))
+$$;
 COMMENT ON FUNCTION undo_sql IS
   'The SQL script that undoes a session, in pieces of about 256 KB, in order. Print it with psql -At. Raises if the undo is refused.';
 
 CREATE OR REPLACE FUNCTION check_sql(session text, max_rows bigint DEFAULT NULL, tables text[] DEFAULT NULL)
-RETURNS SETOF text LANGUAGE plpgsql SECURITY DEFINER SET search_path = deedglass, pg_temp AS $$
-BEGIN
-  PERFORM plan_undo_or_fail(session, jsonb_build_object('max_rows', max_rows, 'tables', tables, 'check', true));
-  RETURN QUERY SELECT piece FROM undo_script(session);
-END $$;
+RETURNS SETOF text LANGUAGE sql SECURITY DEFINER SET search_path = deedglass, pg_temp AS $$
+  SELECT script_or_fail(session, jsonb_build_object('max_rows', max_rows, 'tables', tables, 'check', true))
+$$;
 COMMENT ON FUNCTION check_sql IS
   'A read-only query for the watched database that lists the conflicts a session''s undo would meet, in pieces, in order.';

@@ -18,7 +18,7 @@ $$;
 CREATE OR REPLACE FUNCTION planned_references() RETURNS TABLE (parent undo_target, referenced int[], child undo_target, referring int[])
 LANGUAGE sql STABLE AS $$
   SELECT p::undo_target, f.referenced, c::undo_target, places_of(referring_columns(f.pairs), c.columns)
-  FROM plan_target p, inbound_keys(p) f JOIN plan_target c ON f.child = ANY (c.leaves || (c.current).relid || (c.current).root)
+  FROM plan_target p, inbound_keys(p) f JOIN plan_target c ON f.child = ANY (relations_of(c))
 $$;
 
 -- A keyless update is undone by a delete and an insert. They get one number, so that neither is done alone.

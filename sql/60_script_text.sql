@@ -51,6 +51,9 @@ RETURN replace('  ' || replace(content, E'\n', E'\n  '), E'\n  \n', E'\n\n');
 CREATE OR REPLACE FUNCTION lines(VARIADIC parts text[]) RETURNS text LANGUAGE sql STABLE
 RETURN nullif(array_to_string(parts, E'\n'), '');
 
+CREATE OR REPLACE FUNCTION where_sql(VARIADIC conditions text[]) RETURNS text LANGUAGE sql STABLE
+RETURN E'\nWHERE ' || nullif(array_to_string(conditions, E'\n  AND '), '');
+
 CREATE OR REPLACE FUNCTION plural(amount bigint, noun text) RETURNS text LANGUAGE sql STABLE
 RETURN amount || ' ' || noun || CASE WHEN amount = 1 THEN '' ELSE 's' END;
 
@@ -108,6 +111,10 @@ CREATE OR REPLACE FUNCTION written_after(snapshot pg_snapshot) RETURNS text LANG
     (SELECT ' OR t.xmin = ANY (' || quote_literal(array_agg(running::xid)::text) || ')' FROM pg_snapshot_xip(snapshot) AS running))
 $$;
 
+CREATE OR REPLACE FUNCTION written_since(s session) RETURNS text LANGUAGE sql STABLE AS $$
+  SELECT written_after((probe_at(s, s.close_probe)).snapshot)
+$$;
+
 CREATE OR REPLACE FUNCTION written_in_window(s session) RETURNS text LANGUAGE sql STABLE AS $$
-  SELECT format('%s AND NOT %s', written_after((probe_at(s, s.open_probe)).snapshot), written_after((probe_at(s, s.close_probe)).snapshot))
+  SELECT format('%s AND NOT %s', written_after((probe_at(s, s.open_probe)).snapshot), written_since(s))
 $$;

@@ -1,6 +1,11 @@
 CREATE OR REPLACE FUNCTION stage_name(t undo_target, action "char") RETURNS text LANGUAGE sql IMMUTABLE
 RETURN CASE action WHEN 'd' THEN 'delete_' WHEN 'u' THEN 'update_' WHEN 'i' THEN 'insert_' ELSE 'replay_' END || t.stem;
 
+-- When conflicts are skipped, stage_name is that of a view of the rows in hand, and this table holds them all.
+CREATE OR REPLACE FUNCTION stage_table(t undo_target, action "char") RETURNS text LANGUAGE sql STABLE AS $$
+  SELECT CASE WHEN skips_conflicts() THEN 'all_' ELSE '' END || stage_name(t, action)
+$$;
+
 -- The columns of a staging table, each with the SQL that reads its value from plan_row.
 CREATE OR REPLACE FUNCTION stage_columns(t undo_target, action "char") RETURNS TABLE (name text, type text, value_sql text)
 LANGUAGE sql STABLE AS $$
@@ -69,9 +74,8 @@ CREATE OR REPLACE FUNCTION filled_table(name text, columns text, lines_sql text)
   SELECT format(E'INSERT INTO %s VALUES\n%s;', name, list) FROM values_lists(lines_sql) AS list
 $$;
 
--- When conflicts are skipped, the usual name is that of a view of the rows in hand.
 CREATE OR REPLACE FUNCTION stage_rows(t undo_target, action "char") RETURNS SETOF text LANGUAGE sql AS $$
-  SELECT * FROM filled_table(CASE WHEN skips_conflicts() THEN 'all_' ELSE '' END || stage_name(t, action),
+  SELECT * FROM filled_table(stage_table(t, action),
     (SELECT string_agg(name || ' ' || type, ', ') FROM stage_columns(t, action)), stage_lines_sql(t, action))
 $$;
 

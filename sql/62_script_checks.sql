@@ -22,11 +22,11 @@ CREATE OR REPLACE FUNCTION taken_key_query(t undo_target, action "char") RETURNS
   SELECT format(E'SELECT %s, %L\nFROM %s s JOIN %s t ON %s%s', row_label(t, action),
     CASE action WHEN 'i' THEN 'the key is taken' ELSE 'its old key is taken' END,
     stage_name(t, action), target_sql(t), key_match(t, CASE action WHEN 'i' THEN 'was' ELSE 'updated' END),
-    E'\nWHERE ' || nullif(concat_ws(E'\n  AND ',
+    where_sql(
       CASE action WHEN 'u' THEN format('NOT (%s)', key_match(t, 'now')) END,
       CASE WHEN t.deletes > 0 THEN format('NOT EXISTS (SELECT FROM %s o WHERE %s)', stage_name(t, 'd'), key_match(t, 'now', 'o')) END,
       CASE WHEN t.key && t.written THEN format('NOT EXISTS (SELECT FROM %s o WHERE %s AND (%s))', stage_name(t, 'u'),
-        key_match(t, 'now', 'o'), each_column(t, among(t.key, t.written), 'o.%2$s <> o.%3$s', ' OR ')) END), ''))
+        key_match(t, 'now', 'o'), each_column(t, among(t.key, t.written), 'o.%2$s <> o.%3$s', ' OR ')) END))
 $$;
 
 CREATE OR REPLACE FUNCTION row_text(t undo_target, template text) RETURNS text LANGUAGE plpgsql STABLE AS $$
@@ -44,10 +44,10 @@ CREATE OR REPLACE FUNCTION other_writers(s session, t undo_target) RETURNS text 
 $$;
 
 -- The live rows of a keyless table that the undo may delete: equal to a staged row, and written by the session.
-CREATE OR REPLACE FUNCTION keyless_candidates(s session, t undo_target, stage_prefix text DEFAULT '') RETURNS text
+CREATE OR REPLACE FUNCTION keyless_candidates(s session, t undo_target, stage text DEFAULT NULL) RETURNS text
 LANGUAGE sql STABLE AS $$
   SELECT format(E'%s t\nWHERE %s%s\n  AND EXISTS (SELECT FROM %s s WHERE %s = %s)', target_sql(t), written_in_window(s),
-    ' AND NOT t.xmin = ANY (' || quote_literal(other_writers(s, t)) || ')', stage_prefix || stage_name(t, 'd'),
+    ' AND NOT t.xmin = ANY (' || quote_literal(other_writers(s, t)) || ')', coalesce(stage, stage_name(t, 'd')),
     row_text(t, 's.%2$s'), row_text(t, 't.%1$s'))
 $$;
 
@@ -75,7 +75,7 @@ CREATE OR REPLACE FUNCTION traded_back_query(s session, t undo_target) RETURNS t
     format('  LEFT JOIN %s t ON %s AND ROW(%s)::text = ROW(%s)::text', target_sql(t), key_match(t, 'now'),
            each_column(t, t.key, 't.%1$s'), each_column(t, t.key, 's.%2$s')),
     ') s WHERE turn = 1 AND may_be_back AND NOT is_gone')
-  FROM written_after((probe_at(s, s.close_probe)).snapshot) AS is_newer, unnest('{d,u}'::"char"[]) AS action
+  FROM written_since(s) AS is_newer, unnest('{d,u}'::"char"[]) AS action
   WHERE action = 'u' OR t.deletes > 0 GROUP BY is_newer
 $$;
 
@@ -86,7 +86,7 @@ BEGIN
     RETURN NEXT copies_query(t, action, keyless_candidates(s, t), 'copy > coalesce(live, 0)', 'it has changed or is gone');
   ELSIF t.key IS NULL THEN
     IF NOT values_stop_second_run() THEN
-      RETURN NEXT copies_query(t, action, format('%s t WHERE %s', target_sql(t), written_after((probe_at(s, s.close_probe)).snapshot)),
+      RETURN NEXT copies_query(t, action, format('%s t WHERE %s', target_sql(t), written_since(s)),
                                CASE WHEN skips_conflicts() THEN 'live > 0' ELSE 'live >= copies' END, 'it is back already');
     END IF;
   ELSE
@@ -109,47 +109,49 @@ BEGIN
   END IF;
 END $$;
 
--- Holds for a live row `c` of a child table that the undo deletes, or whose reference it writes, unless someone has
--- changed that reference: the row then stays.
-CREATE OR REPLACE FUNCTION child_is_planned(child oid, pairs jsonb) RETURNS text LANGUAGE sql STABLE AS $$
-  SELECT coalesce(string_agg(format('EXISTS (SELECT FROM %s s WHERE %s)', stage_name(t, action), CASE
+-- Holds for a live row `c` of a child table unless the undo deletes it or writes its reference, or is null if it does that
+-- to none. A row whose reference someone has changed stays. Each NOT EXISTS stands alone, to be planned as a join.
+CREATE OR REPLACE FUNCTION child_stays(child oid, columns text[]) RETURNS text LANGUAGE sql STABLE AS $$
+  SELECT string_agg(format('NOT EXISTS (SELECT FROM %s s WHERE %s)', stage_name(t, action), CASE
     WHEN (t).key IS NULL THEN format('%s = %s', row_text(t, 's.%2$s'), row_text(t, 'c.%1$s'))
     WHEN action = 'd' THEN concat_ws(' AND ', key_match(t, 'now', 's', 'c'),
       each_column(t, without(places, (t).digested || (t).key), is_unchanged, ' AND '))
     ELSE format('%s AND (%s)', key_match(t, 'now', 's', 'c'), (
       SELECT string_agg(concat_ws(' AND ', concerns(t, place), each_column(t, ARRAY[place], is_unchanged)), ' OR ')
       FROM unnest(among(places, (t).checked)) AS place))
-    END), ' OR '), 'false')
-  FROM plan_stages(), places_of(referring_columns(pairs), (t).columns) AS places, concat('ROW(c.%1$s)::text = ROW(s.%2$s)::text') AS is_unchanged
-  WHERE child = ANY ((t).leaves || ((t).current).relid || ((t).current).root) AND (action = 'd' OR (action = 'u' AND places && (t).checked))
+    END), E'\n  AND ')
+  FROM plan_stages(), places_of(columns, (t).columns) AS places, concat('ROW(c.%1$s)::text = ROW(s.%2$s)::text') AS is_unchanged
+  WHERE child = ANY (relations_of(t)) AND (action = 'd' OR (action = 'u' AND places && (t).checked))
 $$;
 
 -- The rows outside the plan that refer to a row which the undo deletes, or whose referenced value it changes.
--- The script looks for them only where that value may pass to another row: no cascade fires then, and they would
--- silently get another parent. Elsewhere the write itself finds them, even in tables that the owner cannot read.
-CREATE OR REPLACE FUNCTION outside_child_queries(t undo_target, action "char") RETURNS SETOF text LANGUAGE sql AS $$
-  SELECT format(E'SELECT DISTINCT %s, %s\nFROM %s s JOIN %s t ON %s\nJOIN %s c ON %s\nWHERE %sNOT (%s)',
+-- They are `silent` where that value may pass to another row: no cascade fires then, so the script must look for them
+-- first. The write itself finds the others, even in tables that the owner cannot read.
+CREATE OR REPLACE FUNCTION outside_child_queries(t undo_target, action "char", silent boolean) RETURNS SETOF text LANGUAGE sql AS $$
+  SELECT format(E'SELECT DISTINCT %s, %s\nFROM %s s JOIN %s t ON %s\nJOIN %s c ON %s%s',
     row_label(t, action), literal(format('a row of %s that is not part of the undo refers to it', f.child_name)),
     stage_name(t, action), target_sql(t), key_match(t, 'now'), table_sql(f.child_name, f.child_is_partitioned),
     (SELECT string_agg(format('t.%s %s c.%s', ident(pair ->> 'parent'), equals_sql(pair ->> 'equals'), ident(pair ->> 'child')), ' AND ')
      FROM jsonb_array_elements(f.pairs) AS pair),
-    CASE action WHEN 'u' THEN format(E'(%s)\n  AND ', each_column(t, among(f.referenced, t.written), 's.%2$s IS DISTINCT FROM s.%3$s', ' OR ')) END,
-    child_is_planned(f.child, f.pairs))
-  FROM inbound_keys(t) f, plan_mode
+    where_sql(CASE action WHEN 'u' THEN format('(%s)', each_column(t, among(f.referenced, t.written), 's.%2$s IS DISTINCT FROM s.%3$s', ' OR ')) END,
+              child_stays(f.child, referring_columns(f.pairs))))
+  FROM inbound_keys(t) f
   WHERE t.key IS NOT NULL AND (action = 'd' OR (action = 'u' AND f.referenced && t.written)) AND CASE
-    WHEN (t.method <> 'in_place' OR t.may_fall_back) AND CASE action WHEN 'd' THEN f.on_delete ELSE f.on_update END IN ('c', 'n', 'd') THEN true
-    ELSE on_conflict = 'check' AND NOT values_change_hands(t, f.referenced, '{d,u,i}') END
+    WHEN (t.method <> 'in_place' OR t.may_fall_back) AND CASE action WHEN 'd' THEN f.on_delete ELSE f.on_update END IN ('c', 'n', 'd') THEN silent
+    WHEN silent THEN false
+    WHEN t.inserts = 0 AND NOT f.referenced && t.written THEN true
+    ELSE NOT values_change_hands(t, f.referenced, '{d,u,i}') END
   ORDER BY f.child_name, f.name
 $$;
 
 CREATE OR REPLACE FUNCTION conflict_queries(s session) RETURNS SETOF text LANGUAGE sql AS $$
   SELECT query FROM plan_stages(), stage_conflict_queries(s, t, action) AS query WHERE action <> 'r'
   UNION ALL
-  SELECT query FROM plan_stages(), outside_child_queries(t, action) AS query
+  SELECT query FROM plan_stages(), outside_child_queries(t, action, true) AS query
 $$;
 
-CREATE OR REPLACE FUNCTION conflicts_sql(queries text[]) RETURNS text LANGUAGE sql STABLE AS $$
-  SELECT format(E'SELECT * FROM (\n%s\n) AS c (%stable_name, key, problem) WHERE problem IS NOT NULL',
+CREATE OR REPLACE FUNCTION conflicts_sql(queries text[], columns text DEFAULT '*') RETURNS text LANGUAGE sql STABLE AS $$
+  SELECT format(E'SELECT %s FROM (\n%s\n) AS c (%stable_name, key, problem) WHERE problem IS NOT NULL', columns,
     indent(array_to_string(queries, E'\nUNION ALL\n')), CASE WHEN skips_conflicts() THEN 'n, ' END) WHERE queries <> '{}'
 $$;
 
@@ -163,16 +165,22 @@ $$;
 CREATE OR REPLACE FUNCTION stop_sql(reason text, message_sql text, next_step text) RETURNS text LANGUAGE sql STABLE
 RETURN format(E'RAISE EXCEPTION USING ERRCODE = %L, MESSAGE = %s,\n  HINT = %L;', sqlstate_of(reason), message_sql, next_step);
 
+-- Puts the number of conflicts in `total`, and the first ten in `listed`.
+CREATE OR REPLACE FUNCTION list_conflicts_sql(queries text[]) RETURNS text LANGUAGE sql STABLE AS $$
+  SELECT lines(
+    'SELECT count(*), string_agg(format(E''[conflict] %s: %s: %s.\n'', table_name, left(key, 200), problem), '''') FILTER (WHERE n <= 10)',
+    format('INTO total, listed FROM (%s) found;', conflicts))
+  FROM conflicts_sql(queries, 'row_number() OVER () AS n, *') AS conflicts WHERE conflicts IS NOT NULL
+$$;
+
 CREATE OR REPLACE FUNCTION script_conflict_checks(s session) RETURNS text LANGUAGE sql AS $$
-  SELECT CASE WHEN skips_conflicts() THEN format('INSERT INTO undo_conflicts %s;', conflicts) ELSE lines(
-    format('CREATE TEMP TABLE undo_conflicts ON COMMIT DROP AS %s;', conflicts),
-    'SELECT string_agg(format(''[conflict] %s: %s: %s.'', table_name, left(key, 200), problem), E''\n'') INTO problems',
-    'FROM (TABLE undo_conflicts LIMIT 10) AS first_ten;',
-    'IF problems IS NOT NULL THEN',
-    indent(stop_sql('conflict', 'format(E''%s\n%s in all. Nothing was changed.'', problems, (SELECT count(*) FROM undo_conflicts))',
+  SELECT CASE WHEN skips_conflicts() THEN format('INSERT INTO undo_conflicts %s;', conflicts_sql(queries)) ELSE lines(
+    list_conflicts_sql(queries),
+    'IF total > 0 THEN',
+    indent(stop_sql('conflict', 'format(''%s%s in all. Nothing was changed.'', listed, total)',
                     '--check-sql lists them all, and --skip-conflicts undoes the other rows.')),
     'END IF;') END
-  FROM conflicts_sql(ARRAY(SELECT conflict_queries(s))) AS conflicts WHERE conflicts IS NOT NULL
+  FROM (SELECT array_agg(query) AS queries FROM conflict_queries(s) AS query) q WHERE queries IS NOT NULL
 $$;
 
 -- Holds if a staged row is not in the table as planned. It counts, because EXISTS would be planned to find a

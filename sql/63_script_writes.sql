@@ -10,6 +10,10 @@ BEGIN
     SELECT when_concerned(condition, format('s.%s::%s', staged(t, 'was', place), t.types[place]), 't.' || ident(t.columns[place])));
 END $$;
 
+-- The same for any column, written or not.
+CREATE OR REPLACE FUNCTION final_value(t undo_target, place int) RETURNS text LANGUAGE sql STABLE
+RETURN CASE WHEN place = ANY (t.written) THEN updated_value(t, place, concerns(t, place)) ELSE 't.' || ident(t.columns[place]) END;
+
 -- Deletes as many copies of each row as are staged.
 CREATE OR REPLACE FUNCTION keyless_delete_sql(s session, t undo_target) RETURNS text LANGUAGE sql STABLE AS $$
   SELECT lines(
@@ -27,7 +31,7 @@ CREATE OR REPLACE FUNCTION in_place_writes(s session, t undo_target) RETURNS TAB
   WHERE t.deletes > 0
   UNION ALL
   SELECT 2, format(E'UPDATE %s t\nSET %s\nFROM %s s WHERE %s', target_sql(t),
-    string_agg(format('%s = %s', ident(t.columns[place]), updated_value(t, place, concerns(t, place))), E',\n    '),
+    string_agg(format('%s = %s', ident(t.columns[place]), final_value(t, place)), E',\n    '),
     stage_name(t, 'u'), key_match(t, 'now'))
   FROM unnest(t.written) AS place HAVING count(*) > 0
   UNION ALL
@@ -41,9 +45,7 @@ CREATE OR REPLACE FUNCTION whole_rows_sql(t undo_target) RETURNS text LANGUAGE s
     format('  SELECT %s FROM %s%s', each_column(t, t.key, '%2$s'), stage_name(t, 'u'),
       CASE WHEN t.deletes > 0 THEN format(' UNION ALL SELECT %s FROM %s', each_column(t, t.key, '%2$s'), stage_name(t, 'd')) END),
     format('), wanted_%s (%s) AS MATERIALIZED (', t.stem, each_column(t, every_place(t), '%3$s')),
-    format('  SELECT %s', (
-      SELECT string_agg(CASE WHEN place = ANY (t.written) THEN updated_value(t, place, concerns(t, place)) ELSE 't.' || ident(t.columns[place]) END, ', ')
-      FROM unnest(every_place(t)) AS place)),
+    format('  SELECT %s', (SELECT string_agg(final_value(t, place), ', ') FROM unnest(every_place(t)) AS place)),
     format('  FROM %s s JOIN %s t ON %s', stage_name(t, 'u'), target_sql(t), key_match(t, 'now')),
     CASE WHEN t.inserts > 0 THEN format('  UNION ALL SELECT %s FROM %s s', each_column(t, every_place(t), 's.%3$s::%4$s'), stage_name(t, 'i')) END,
     '), ')
@@ -141,7 +143,7 @@ $$;
 CREATE OR REPLACE FUNCTION script_spares(s session) RETURNS text LANGUAGE sql AS $$
   SELECT E'\n-- Write the equal copies that stay, unchanged, so that a second run cannot take them for the session''s.\n'
     || string_agg(format(E'UPDATE %s SET %s = %2$s WHERE (tableoid, ctid) IN (\n%s);', target_sql(t), ident(t.spare_column),
-         indent('SELECT t.tableoid, t.ctid FROM ' || keyless_candidates(s, t, CASE WHEN skips_conflicts() THEN 'all_' ELSE '' END))),
+         indent('SELECT t.tableoid, t.ctid FROM ' || keyless_candidates(s, t, stage_table(t, 'd')))),
        E'\n' ORDER BY t.id)
   FROM plan_target t WHERE t.spare_column IS NOT NULL
 $$;

@@ -62,14 +62,26 @@ CREATE OR REPLACE FUNCTION script_switches(on_again boolean) RETURNS text LANGUA
   FROM plan_switch
 $$;
 
+-- A constraint stops at its first row. The others are looked for only then, so that an undo that runs pays nothing.
+CREATE OR REPLACE FUNCTION script_constraint_count() RETURNS text LANGUAGE sql AS $$
+  SELECT lines(
+    'IF NOT is_ddl THEN BEGIN -- A constraint names only its first row, so count the others.',
+    '  SET LOCAL search_path = pg_catalog, pg_temp;',
+    indent(listing),
+    'EXCEPTION WHEN insufficient_privilege OR lock_not_available THEN NULL; END; END IF;')
+  FROM list_conflicts_sql(ARRAY(SELECT constraint_queries() WHERE NOT skips_conflicts())) AS listing WHERE listing IS NOT NULL
+$$;
+
 -- Postgres's detail is passed on only where it names a key: that of a CHECK or NOT NULL holds the whole row.
-CREATE OR REPLACE FUNCTION script_error_handlers() RETURNS text LANGUAGE sql STABLE AS $$
+CREATE OR REPLACE FUNCTION script_error_handlers() RETURNS text LANGUAGE sql AS $$
   SELECT lines(
     'WHEN integrity_constraint_violation OR triggered_data_change_violation OR data_exception',
     '  OR undefined_table OR undefined_object OR invalid_schema_name THEN',
     '  GET STACKED DIAGNOSTICS problems = TABLE_NAME, detail = PG_EXCEPTION_DETAIL;',
     '  is_ddl := SQLSTATE !~ ''^2[37]'' OR SQLSTATE = ''23502'';',
-    '  RAISE ''[%] %. Nothing was changed.'', CASE WHEN is_ddl THEN ''ddl'' ELSE ''conflict'' END, concat_ws('': '', nullif(problems, ''''), SQLERRM)',
+    indent(script_constraint_count()),
+    '  RAISE ''[%] %.% Nothing was changed.'', CASE WHEN is_ddl THEN ''ddl'' ELSE ''conflict'' END, concat_ws('': '', nullif(problems, ''''), SQLERRM),',
+    '    CASE WHEN is_ddl THEN '''' ELSE format(E''\n%sAt least %s in all.'', listed, greatest(total, 1)) END',
     format('    USING ERRCODE = CASE WHEN is_ddl THEN %L ELSE %L END, DETAIL = CASE WHEN SQLSTATE ~ ''^23(50[35]|P01)'' THEN detail ELSE SQLSTATE END,',
            sqlstate_of('ddl'), sqlstate_of('conflict')),
     '      HINT = ''Settle what has changed since the session and print the undo again. --check-sql and --skip-conflicts help with conflicts.'';',
@@ -84,14 +96,14 @@ DECLARE
   body text := lines(
     '#variable_conflict use_column',
     'DECLARE',
-    concat('  problems text; detail text; is_ddl boolean; usual_search_path text := current_setting(''search_path'');',
+    concat('  problems text; listed text; total bigint; detail text; is_ddl boolean; usual_search_path text := current_setting(''search_path'');',
            (SELECT ' way text;' FROM plan_target WHERE may_fall_back LIMIT 1), CASE WHEN skips_conflicts() THEN ' size bigint; next bigint;' END),
     'BEGIN',
     indent(lines(
       'SET LOCAL search_path = pg_catalog, pg_temp;', 'SET CONSTRAINTS ALL IMMEDIATE;',
       E'\n-- 1. Stop if the tables are not the ones that this was planned for, or a staged row went missing.', script_guard(s),
       (SELECT format(E'IF ARRAY[%s]\n  <> %L THEN RAISE ''[state] The staged rows are incomplete.'' USING ERRCODE = %L; END IF;',
-                     string_agg(format('(SELECT count(*) FROM %s%s)', CASE WHEN skips_conflicts() THEN 'all_' END, stage_name(t, action)), ', '), array_agg(rows), sqlstate_of('state'))
+                     string_agg(format('(SELECT count(*) FROM %s)', stage_table(t, action)), ', '), array_agg(rows), sqlstate_of('state'))
        FROM plan_stages()),
       E'\n-- Silence what would fire or filter.\n' || script_switches(false),
       CASE WHEN skips_conflicts() THEN script_skipping(s) ELSE lines(

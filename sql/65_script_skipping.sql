@@ -14,16 +14,16 @@ CREATE OR REPLACE FUNCTION script_batch_views() RETURNS text LANGUAGE sql AS $$
   SELECT lines(
     'CREATE TEMP TABLE undo_tally (relid oid, writes bigint) ON COMMIT DROP;',
     'CREATE TEMP TABLE undo_pending (n, table_name, key) ON COMMIT DROP AS',
-    indent(string_agg(format('SELECT %s FROM all_%s s', row_label(t, action), stage_name(t, action)), E'\nUNION ') FILTER (WHERE action <> 'r')) || ';',
+    indent(string_agg(format('SELECT %s FROM %s s', row_label(t, action), stage_table(t, action)), E'\nUNION ') FILTER (WHERE action <> 'r')) || ';',
     'CREATE TEMP TABLE undo_tried (LIKE undo_pending) ON COMMIT DROP;',
     'CREATE TEMP TABLE undo_batch ON COMMIT DROP AS SELECT n FROM undo_pending;',
     'CREATE INDEX ON undo_pending (n); CREATE INDEX ON undo_needs (n); CREATE INDEX ON undo_needs (needs);',
     'ANALYZE undo_pending, undo_needs;',
     string_agg(CASE action
-      WHEN 'r' THEN format('CREATE TEMP VIEW %s AS SELECT * FROM all_%1$s WHERE (%s) IN (SELECT %2$s FROM %s);',
-                           stage_name(t, action), each_column(t, (t).key, '%2$s'), stage_name(t, 'u'))
-      ELSE format(E'CREATE INDEX ON all_%s (n); ANALYZE all_%1$s (n);\n'
-                  'CREATE TEMP VIEW %1$s AS SELECT * FROM all_%1$s WHERE n IN (TABLE undo_batch);', stage_name(t, action)) END, E'\n'))
+      WHEN 'r' THEN format('CREATE TEMP VIEW %s AS SELECT * FROM %s WHERE (%s) IN (SELECT %3$s FROM %s);',
+                           stage_name(t, action), stage_table(t, action), each_column(t, (t).key, '%2$s'), stage_name(t, 'u'))
+      ELSE format(E'CREATE INDEX ON %s (n); ANALYZE %1$s (n);\nCREATE TEMP VIEW %s AS SELECT * FROM %1$s WHERE n IN (TABLE undo_batch);',
+                  stage_table(t, action), stage_name(t, action)) END, E'\n'))
   FROM plan_stages()
 $$;
 

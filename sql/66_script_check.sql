@@ -4,9 +4,7 @@
 -- What the staged rows will hold in these columns, as v1, v2 and so on, for those that get a new value there.
 CREATE OR REPLACE FUNCTION wanted_values_sql(t undo_target, action "char", places int[]) RETURNS text LANGUAGE sql STABLE AS $$
   SELECT format('SELECT %s, %s FROM %s s%s', row_label(t, action),
-    string_agg(CASE WHEN action = 'i' THEN updated_value(t, place, NULL)
-                    WHEN place = ANY (t.written) THEN updated_value(t, place, concerns(t, place))
-                    ELSE 't.' || ident(t.columns[place]) END || ' AS v' || n, ', '),
+    string_agg(CASE action WHEN 'i' THEN updated_value(t, place, NULL) ELSE final_value(t, place) END || ' AS v' || n, ', '),
     stage_name(t, action),
     CASE action WHEN 'u' THEN format(' JOIN %s t ON %s WHERE %s', target_sql(t), key_match(t, 'now'),
       each_column(t, among(places, t.written), 's.%2$s IS DISTINCT FROM s.%3$s', ' OR ')) END)
@@ -23,7 +21,7 @@ CREATE OR REPLACE FUNCTION missing_parent_queries(t undo_target, action "char") 
            table_sql((parent.current).name, (parent.current).partitioned), k.in_table), (
       SELECT string_agg(format('  AND NOT EXISTS (SELECT FROM (%s) p WHERE %s)', returning_parents, k.in_plan), E'\n')
       FROM plan_stages() p, wanted_values_sql(p.t, p.action, places_of(k.referenced, (p.t).columns)) AS returning_parents
-      WHERE parent.relid = ANY ((p.t).leaves || ((p.t).current).relid || ((p.t).current).root) AND returning_parents IS NOT NULL))
+      WHERE parent.relid = ANY (relations_of(p.t)) AND returning_parents IS NOT NULL))
   FROM plan_catalog parent, jsonb_to_recordset((parent.current).inbound) AS f (child oid, inherited boolean, pairs jsonb),
   places_of(referring_columns(f.pairs), t.columns) AS places, wanted_values_sql(t, action, places) AS wanted,
   LATERAL (
@@ -40,13 +38,20 @@ CREATE OR REPLACE FUNCTION taken_value_queries(t undo_target, action "char") RET
   SELECT lines(
     format('SELECT w.table_name, w.key, %s', literal(format('another row has its value of (%s)', each_column(t, places, '%1$s')))),
     format('FROM (%s) AS w (table_name, key)', wanted),
-    format('JOIN %s c ON %s', target_sql(t), (
+    format('JOIN %s c ON %s%s', target_sql(t), (
       SELECT string_agg(format('c.%s %s w.v%s', ident(t.columns[place]), equals_sql(equals), n), ' AND ')
-      FROM unnest(places, json_texts(u -> 'equals')) WITH ORDINALITY AS p (place, equals, n))),
-    format('WHERE NOT (%s)', child_is_planned((t.current).relid, (SELECT jsonb_agg(jsonb_build_object('child', name)) FROM unnest(names) AS name))))
+      FROM unnest(places, json_texts(u -> 'equals')) WITH ORDINALITY AS p (place, equals, n)),
+      where_sql(child_stays((t.current).relid, names))))
   FROM jsonb_array_elements((t.current).uniques) AS u, json_texts(u -> 'columns') AS names, places_of(names, t.columns) AS places,
        wanted_values_sql(t, action, places) AS wanted
   WHERE u @> '{"plain": true, "partial": false}' AND places IS DISTINCT FROM t.key AND wanted IS NOT NULL AND array_position(places, NULL) IS NULL
+$$;
+
+-- The conflicts that the script leaves to constraints.
+CREATE OR REPLACE FUNCTION constraint_queries() RETURNS SETOF text LANGUAGE sql AS $$
+  SELECT outside_child_queries(t, action, false) FROM plan_stages()
+  UNION ALL SELECT missing_parent_queries(t, action) FROM plan_stages()
+  UNION ALL SELECT taken_value_queries(t, action) FROM plan_stages()
 $$;
 
 CREATE OR REPLACE FUNCTION values_cte(name text, columns text[], types text[], lines_sql text) RETURNS SETOF text LANGUAGE sql AS $$
@@ -58,10 +63,7 @@ $$;
 CREATE OR REPLACE FUNCTION check_script(s session) RETURNS SETOF text LANGUAGE plpgsql AS $$
 DECLARE
   joint text := E'\nWITH ';
-  queries text[] := ARRAY(
-    SELECT conflict_queries(s)
-    UNION ALL SELECT missing_parent_queries(t, action) FROM plan_stages()
-    UNION ALL SELECT taken_value_queries(t, action) FROM plan_stages());
+  queries text[] := ARRAY(SELECT conflict_queries(s) UNION ALL SELECT constraint_queries());
   stage record;
 BEGIN
   RETURN NEXT lines(

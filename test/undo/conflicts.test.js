@@ -66,6 +66,21 @@ t.test('conflicts', (t) =>
         stops: /^\[conflict\] hive: .*hive_queen_key/,
         foreseen: ['hive: key (id)=(3): another row has its value of (queen)'],
       },
+      'constraints and cascades are counted together': {
+        setup: `${VISITS}; insert into hive select g, 'q' || g from generate_series(11, 22) g`,
+        during: ['delete from visit where id = 1', 'delete from hive where id > 10', 'insert into hive values (4)'],
+        later: `insert into hive select g + 20, 'q' || g from generate_series(11, 22) g;
+          delete from hive where id = 1; insert into visit values (3, 4)`,
+        stops:
+          /^\[conflict\] .*\n(\[conflict\] \w+\.\w+: key \(id\)=.*\n){10}At least 14 in all\. Nothing was changed\.$/,
+      },
+      'rows that the owner cannot see still stop it': {
+        setup: `${VISITS}; alter table visit enable row level security, force row level security;
+          create policy anyone on visit using (true)`,
+        during: 'insert into hive values (4)',
+        later: 'insert into visit values (3, 4)',
+        stops: /^\[conflict\] \w+\.visit: a foreign key would .*\nAt least 1 in all\. Nothing was changed\.$/,
+      },
       'a parent that is gone': {
         setup: VISITS,
         during: ['delete from visit where id = 1', 'update hive set frames = 1 where id = 3'],

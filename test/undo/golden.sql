@@ -40,7 +40,7 @@ INSERT INTO insert_loan VALUES
 DO $undo$
 #variable_conflict use_column
 DECLARE
-  problems text; detail text; is_ddl boolean; usual_search_path text := current_setting('search_path');
+  problems text; listed text; total bigint; detail text; is_ddl boolean; usual_search_path text := current_setting('search_path');
 BEGIN
   SET LOCAL search_path = pg_catalog, pg_temp;
   SET CONSTRAINTS ALL IMMEDIATE;
@@ -68,7 +68,8 @@ BEGIN
   -- 2. Lock the rows, and stop if anyone has changed what the undo would touch.
   PERFORM FROM delete_loan s JOIN ONLY public.loan t ON t.id = s.now_id::integer FOR UPDATE OF t;
   PERFORM FROM update_loan s JOIN ONLY public.loan t ON t.id = s.now_id::integer FOR NO KEY UPDATE OF t;
-  CREATE TEMP TABLE undo_conflicts ON COMMIT DROP AS SELECT * FROM (
+  SELECT count(*), string_agg(format(E'[conflict] %s: %s: %s.\n', table_name, left(key, 200), problem), '') FILTER (WHERE n <= 10)
+  INTO total, listed FROM (SELECT row_number() OVER () AS n, * FROM (
     SELECT 'public.fine', 'key (id)=' || ROW(s.was_id), 'the key is taken'
     FROM insert_fine s JOIN ONLY public.fine t ON t.id = s.was_id::integer
     UNION ALL
@@ -86,11 +87,9 @@ BEGIN
     SELECT 'public.loan', 'key (id)=' || ROW(s.was_id), 'the key is taken'
     FROM insert_loan s JOIN ONLY public.loan t ON t.id = s.was_id::integer
     WHERE NOT EXISTS (SELECT FROM delete_loan o WHERE t.id = o.now_id::integer)
-  ) AS c (table_name, key, problem) WHERE problem IS NOT NULL;
-  SELECT string_agg(format('[conflict] %s: %s: %s.', table_name, left(key, 200), problem), E'\n') INTO problems
-  FROM (TABLE undo_conflicts LIMIT 10) AS first_ten;
-  IF problems IS NOT NULL THEN
-    RAISE EXCEPTION USING ERRCODE = 'DU001', MESSAGE = format(E'%s\n%s in all. Nothing was changed.', problems, (SELECT count(*) FROM undo_conflicts)),
+  ) AS c (table_name, key, problem) WHERE problem IS NOT NULL) found;
+  IF total > 0 THEN
+    RAISE EXCEPTION USING ERRCODE = 'DU001', MESSAGE = format('%s%s in all. Nothing was changed.', listed, total),
       HINT = '--check-sql lists them all, and --skip-conflicts undoes the other rows.';
   END IF;
 
@@ -141,7 +140,22 @@ EXCEPTION -- Nothing is changed. This only names the reason.
     OR undefined_table OR undefined_object OR invalid_schema_name THEN
     GET STACKED DIAGNOSTICS problems = TABLE_NAME, detail = PG_EXCEPTION_DETAIL;
     is_ddl := SQLSTATE !~ '^2[37]' OR SQLSTATE = '23502';
-    RAISE '[%] %. Nothing was changed.', CASE WHEN is_ddl THEN 'ddl' ELSE 'conflict' END, concat_ws(': ', nullif(problems, ''), SQLERRM)
+    IF NOT is_ddl THEN BEGIN -- A constraint names only its first row, so count the others.
+      SET LOCAL search_path = pg_catalog, pg_temp;
+      SELECT count(*), string_agg(format(E'[conflict] %s: %s: %s.\n', table_name, left(key, 200), problem), '') FILTER (WHERE n <= 10)
+      INTO total, listed FROM (SELECT row_number() OVER () AS n, * FROM (
+        SELECT DISTINCT 'public.loan', 'key (id)=' || ROW(s.now_id), 'a row of public.fine that is not part of the undo refers to it'
+        FROM delete_loan s JOIN ONLY public.loan t ON t.id = s.now_id::integer
+        JOIN ONLY public.fine c ON t.id = c.loan
+        UNION ALL
+        SELECT w.table_name, w.key, 'the row of public.loan that it refers to is gone'
+        FROM (SELECT 'public.fine', 'key (id)=' || ROW(s.was_id), s.was_loan::integer AS v1 FROM insert_fine s) AS w (table_name, key)
+        WHERE ROW(w.v1) IS NOT NULL AND NOT EXISTS (SELECT FROM ONLY public.loan p WHERE p.id = w.v1)
+          AND NOT EXISTS (SELECT FROM (SELECT 'public.loan', 'key (id)=' || ROW(s.was_id), s.was_id::integer AS v1 FROM insert_loan s) p WHERE p.v1 = w.v1)
+      ) AS c (table_name, key, problem) WHERE problem IS NOT NULL) found;
+    EXCEPTION WHEN insufficient_privilege OR lock_not_available THEN NULL; END; END IF;
+    RAISE '[%] %.% Nothing was changed.', CASE WHEN is_ddl THEN 'ddl' ELSE 'conflict' END, concat_ws(': ', nullif(problems, ''), SQLERRM),
+      CASE WHEN is_ddl THEN '' ELSE format(E'\n%sAt least %s in all.', listed, greatest(total, 1)) END
       USING ERRCODE = CASE WHEN is_ddl THEN 'DU003' ELSE 'DU001' END, DETAIL = CASE WHEN SQLSTATE ~ '^23(50[35]|P01)' THEN detail ELSE SQLSTATE END,
         HINT = 'Settle what has changed since the session and print the undo again. --check-sql and --skip-conflicts help with conflicts.';
   WHEN lock_not_available OR deadlock_detected THEN

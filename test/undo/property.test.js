@@ -124,6 +124,8 @@ class Trial {
         !this.schema.tables[this.schema.names.parent].unique &&
         !/foreign key/.test(stop ?? JSON.stringify(left));
       demand(isWhole || foreseen.length > 0 || !isForeseeable, `the check missed: ${stop ?? JSON.stringify(left)}`);
+      const counted = Number(/At least (\d+) in all/.exec(stop ?? '')?.[1] ?? 0);
+      demand(!counted || counted === Math.max(foreseen.length, 1), `it counted otherwise than the check: ${stop}`);
       tally.checked++;
     }
 
