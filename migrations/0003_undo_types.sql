@@ -10,6 +10,8 @@ CREATE TYPE deedglass.undo_target AS (
   current deedglass.catalog_table,
   -- The tables or partitions that hold its rows.
   leaves oid[],
+  -- Those, itself and the root above it: a foreign key on any of them binds its rows.
+  relations oid[],
   columns text[],
   types text[],
   digested int[],

@@ -109,7 +109,8 @@ BEGIN
          CASE WHEN t.columns <> (shape).columns THEN places_of(t.columns, (shape).columns) END, t.key
   FROM shapes JOIN plan_catalog c USING (relid) JOIN targets t ON t.name = (c.closed).name;
 
-  UPDATE plan_target t SET stem = CASE WHEN named.bare ~ '^[a-z][a-z0-9_]{0,49}$' AND named.alone THEN named.bare ELSE t.id::text END
+  UPDATE plan_target t SET stem = CASE WHEN named.bare ~ '^[a-z][a-z0-9_]{0,49}$' AND named.alone THEN named.bare ELSE t.id::text END,
+    relations = t.leaves || (t.current).relid || (t.current).root
   FROM (SELECT id, bare, count(*) OVER (PARTITION BY bare) = 1 AS alone FROM plan_target, split_part(name, '.', 2) AS bare) named
   WHERE named.id = t.id;
   ANALYZE plan_shape;
@@ -128,10 +129,6 @@ END $$;
 CREATE OR REPLACE FUNCTION among(places int[], wanted int[]) RETURNS int[] LANGUAGE sql IMMUTABLE AS $$
   SELECT ARRAY(SELECT place FROM unnest(places) AS place WHERE place = ANY (wanted))
 $$;
-
--- A target's own table, its partitions and the root above it: a foreign key on any of them binds its rows.
-CREATE OR REPLACE FUNCTION relations_of(t undo_target) RETURNS oid[] LANGUAGE sql IMMUTABLE
-RETURN t.leaves || (t.current).relid || (t.current).root;
 
 CREATE OR REPLACE FUNCTION has_new_columns(t undo_target) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
   SELECT EXISTS (SELECT FROM catalog_columns((t.current).columns) WHERE NOT generated AND name <> ALL (t.columns))

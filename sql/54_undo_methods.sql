@@ -8,7 +8,7 @@ RETURNS TABLE (name text, child oid, child_name text, child_is_partitioned boole
          (f.on_update, f.on_delete) <> ('a', 'a')
   FROM plan_catalog c, jsonb_to_recordset((c.current).inbound) AS f (
     name text, child oid, child_name text, child_is_partitioned boolean, inherited boolean, on_update text, on_delete text, pairs jsonb)
-  WHERE c.relid = ANY (relations_of(t)) AND NOT f.inherited
+  WHERE c.relid = ANY (t.relations) AND NOT f.inherited
 $$;
 
 CREATE OR REPLACE FUNCTION referring_columns(pairs jsonb) RETURNS text[] LANGUAGE sql IMMUTABLE AS $$

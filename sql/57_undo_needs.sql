@@ -18,7 +18,7 @@ $$;
 CREATE OR REPLACE FUNCTION planned_references() RETURNS TABLE (parent undo_target, referenced int[], child undo_target, referring int[])
 LANGUAGE sql STABLE AS $$
   SELECT p::undo_target, f.referenced, c::undo_target, places_of(referring_columns(f.pairs), c.columns)
-  FROM plan_target p, inbound_keys(p) f JOIN plan_target c ON f.child = ANY (relations_of(c))
+  FROM plan_target p, inbound_keys(p) f JOIN plan_target c ON f.child = ANY (c.relations)
 $$;
 
 -- A keyless update is undone by a delete and an insert. They get one number, so that neither is done alone.
@@ -35,7 +35,8 @@ BEGIN
   WHERE n = latest AND first <> latest AND action = 'd' AND target IN (SELECT id FROM plan_target WHERE key IS NULL);
 END $$;
 
-CREATE OR REPLACE FUNCTION plan_needs() RETURNS void LANGUAGE plpgsql AS $$
+-- Postgres expects few moved values, and would join them in a quadratic loop.
+CREATE OR REPLACE FUNCTION plan_needs() RETURNS void LANGUAGE plpgsql SET enable_nestloop = off AS $$
 DECLARE
   link record;
 BEGIN

@@ -37,7 +37,7 @@ END $$;
 
 -- Numbers the rows of the trades that values cannot show to be undone. `turn` counts from 1. It is 0 for the last
 -- row of a line whose key no row takes.
-CREATE OR REPLACE FUNCTION plan_trades(t undo_target) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION plan_trades(t undo_target) RETURNS boolean LANGUAGE plpgsql SET enable_nestloop = off AS $$
 BEGIN
   WITH movers AS MATERIALIZED (
     SELECT n, action, back_key, now_key, back, now, CASE action WHEN 'u' THEN checked ELSE every_place(t) END AS checked

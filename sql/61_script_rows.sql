@@ -79,11 +79,14 @@ CREATE OR REPLACE FUNCTION stage_rows(t undo_target, action "char") RETURNS SETO
     (SELECT string_agg(name || ' ' || type, ', ') FROM stage_columns(t, action)), stage_lines_sql(t, action))
 $$;
 
--- The staging tables of the plan, in the order of the script.
-CREATE OR REPLACE FUNCTION plan_stages() RETURNS TABLE (t undo_target, action "char", rows bigint) LANGUAGE sql AS $$
-  SELECT t::undo_target, action, rows
-  FROM plan_target t, LATERAL (VALUES
-    (1, 'd'::"char", t.deletes), (2, 'u', t.updates), (3, 'i', t.inserts),
-    (4, 'r', (SELECT count(*) FROM plan_row WHERE target = t.id AND action = 'r'))) AS stages (n, action, rows)
-  WHERE rows > 0 ORDER BY t.id, n
-$$;
+-- The staging tables of the plan, in the order of the script: all, or those that hold rows of one relation.
+CREATE OR REPLACE FUNCTION plan_stages(relation oid DEFAULT NULL) RETURNS TABLE (t undo_target, action "char", rows bigint)
+LANGUAGE plpgsql AS $$
+BEGIN
+  RETURN QUERY
+  SELECT p::undo_target, stage.action, stage.rows
+  FROM plan_target p, LATERAL (VALUES
+    (1, 'd'::"char", p.deletes), (2, 'u', p.updates), (3, 'i', p.inserts),
+    (4, 'r', (SELECT count(*) FROM plan_row r WHERE r.target = p.id AND r.action = 'r'))) AS stage (n, action, rows)
+  WHERE stage.rows > 0 AND (relation IS NULL OR relation = ANY (p.relations)) ORDER BY p.id, stage.n;
+END $$;

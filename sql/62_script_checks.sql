@@ -120,8 +120,8 @@ CREATE OR REPLACE FUNCTION child_stays(child oid, columns text[]) RETURNS text L
       SELECT string_agg(concat_ws(' AND ', concerns(t, place), each_column(t, ARRAY[place], is_unchanged)), ' OR ')
       FROM unnest(among(places, (t).checked)) AS place))
     END), E'\n  AND ')
-  FROM plan_stages(), places_of(columns, (t).columns) AS places, concat('ROW(c.%1$s)::text = ROW(s.%2$s)::text') AS is_unchanged
-  WHERE child = ANY (relations_of(t)) AND (action = 'd' OR (action = 'u' AND places && (t).checked))
+  FROM plan_stages(child), places_of(columns, (t).columns) AS places, concat('ROW(c.%1$s)::text = ROW(s.%2$s)::text') AS is_unchanged
+  WHERE action = 'd' OR (action = 'u' AND places && (t).checked)
 $$;
 
 -- The rows outside the plan that refer to a row which the undo deletes, or whose referenced value it changes.

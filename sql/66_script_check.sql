@@ -1,16 +1,19 @@
 -- The read-only query that lists conflicts beforehand. It has the script's own conflict queries, and foresees
--- what the script leaves to foreign keys and plain unique indexes.
+-- what the script leaves to foreign keys and plain unique indexes. The script counts those once one has stopped it.
 
 -- What the staged rows will hold in these columns, as v1, v2 and so on, for those that get a new value there.
-CREATE OR REPLACE FUNCTION wanted_values_sql(t undo_target, action "char", places int[]) RETURNS text LANGUAGE sql STABLE AS $$
-  SELECT format('SELECT %s, %s FROM %s s%s', row_label(t, action),
-    string_agg(CASE action WHEN 'i' THEN updated_value(t, place, NULL) ELSE final_value(t, place) END || ' AS v' || n, ', '),
+CREATE OR REPLACE FUNCTION wanted_values_sql(t undo_target, action "char", places int[]) RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  IF (action = 'i' OR (action = 'u' AND places && t.written)) IS NOT TRUE THEN
+    RETURN NULL;
+  END IF;
+  RETURN format('SELECT %s, %s FROM %s s%s', row_label(t, action),
+    (SELECT string_agg(CASE action WHEN 'i' THEN updated_value(t, place, NULL) ELSE final_value(t, place) END || ' AS v' || n, ', ')
+     FROM unnest(places) WITH ORDINALITY AS p (place, n)),
     stage_name(t, action),
     CASE action WHEN 'u' THEN format(' JOIN %s t ON %s WHERE %s', target_sql(t), key_match(t, 'now'),
-      each_column(t, among(places, t.written), 's.%2$s IS DISTINCT FROM s.%3$s', ' OR ')) END)
-  FROM unnest(places) WITH ORDINALITY AS p (place, n)
-  HAVING action = 'i' OR (action = 'u' AND places && t.written)
-$$;
+      each_column(t, among(places, t.written), 's.%2$s IS DISTINCT FROM s.%3$s', ' OR ')) END);
+END $$;
 
 -- A row returns, and the row that it refers to is gone.
 CREATE OR REPLACE FUNCTION missing_parent_queries(t undo_target, action "char") RETURNS SETOF text LANGUAGE sql STABLE AS $$
@@ -20,8 +23,8 @@ CREATE OR REPLACE FUNCTION missing_parent_queries(t undo_target, action "char") 
     format('WHERE ROW(%s) IS NOT NULL AND NOT EXISTS (SELECT FROM %s p WHERE %s)', k.referring,
            table_sql((parent.current).name, (parent.current).partitioned), k.in_table), (
       SELECT string_agg(format('  AND NOT EXISTS (SELECT FROM (%s) p WHERE %s)', returning_parents, k.in_plan), E'\n')
-      FROM plan_stages() p, wanted_values_sql(p.t, p.action, places_of(k.referenced, (p.t).columns)) AS returning_parents
-      WHERE parent.relid = ANY (relations_of(p.t)) AND returning_parents IS NOT NULL))
+      FROM plan_stages(parent.relid) p, wanted_values_sql(p.t, p.action, places_of(k.referenced, (p.t).columns)) AS returning_parents
+      WHERE returning_parents IS NOT NULL))
   FROM plan_catalog parent, jsonb_to_recordset((parent.current).inbound) AS f (child oid, inherited boolean, pairs jsonb),
   places_of(referring_columns(f.pairs), t.columns) AS places, wanted_values_sql(t, action, places) AS wanted,
   LATERAL (
@@ -50,8 +53,8 @@ $$;
 -- The conflicts that the script leaves to constraints.
 CREATE OR REPLACE FUNCTION constraint_queries() RETURNS SETOF text LANGUAGE sql AS $$
   SELECT outside_child_queries(t, action, false) FROM plan_stages()
-  UNION ALL SELECT missing_parent_queries(t, action) FROM plan_stages()
-  UNION ALL SELECT taken_value_queries(t, action) FROM plan_stages()
+  UNION ALL SELECT missing_parent_queries(t, action) FROM plan_stages() WHERE action IN ('u', 'i')
+  UNION ALL SELECT taken_value_queries(t, action) FROM plan_stages() WHERE action IN ('u', 'i')
 $$;
 
 CREATE OR REPLACE FUNCTION values_cte(name text, columns text[], types text[], lines_sql text) RETURNS SETOF text LANGUAGE sql AS $$
