@@ -11,12 +11,13 @@ import { buildSchema, features, sequences, SHARED_SQL, transactionSql } from './
 const range = /^(?:(\d+)-)?(\d+)$/.exec(process.env.UNDO_SEQUENCES ?? '120');
 const [FIRST, END] = [Number(range?.[1] ?? 0), Number(range?.[2])];
 demand(FIRST < END, 'UNDO_SEQUENCES must be a number, or a range such as 2500-2600');
-const SEQUENCES = END - FIRST;
 const SEED = Number(process.env.UNDO_SEED ?? 1);
 const SCHEMAS = 10;
 const SESSIONS = process.env.UNDO_SEQUENCES ? 10 : 4;
 // The sequences of a round share a database, so a range is widened to whole rounds.
 const ROUND = SCHEMAS * SESSIONS;
+const [FIRST_ROUND, END_ROUND] = [Math.floor(FIRST / ROUND), Math.ceil(END / ROUND)];
+const SEQUENCES = (END_ROUND - FIRST_ROUND) * ROUND;
 
 const rig = await startRig(t, { fsync: 'off' });
 t.setTimeout(600_000 + SEQUENCES * 5000);
@@ -201,7 +202,7 @@ async function runSession(t, database, links, schemas, seed) {
 }
 
 t.test('random sequences are undone as the model says', { timeout: 600_000 + SEQUENCES * 5000 }, async (t) => {
-  for (let round = Math.floor(FIRST / ROUND); round * ROUND < END; round++) {
+  for (let round = FIRST_ROUND; round < END_ROUND; round++) {
     const seed = SEED * 100_000 + round * 100;
     const schemas = fc
       .sample(features, { seed, numRuns: SCHEMAS, unbiased: true })
