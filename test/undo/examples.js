@@ -91,12 +91,11 @@ export async function runExamples(t, rig, examples, { prepare = '', witness = {}
         { ...own(atOpen), ...Object.fromEntries(leaves) },
         'the rows are right, also after a second run',
       );
-      if (example.left)
-        t.match(
-          example.listed?.length === example.left.length ? example.listed : [String(example.listed)],
-          example.left,
-        );
-      else if (!example.isIdle) t.match(example.second?.message, /^\[(conflict|ddl)\]/, 'a second run stops');
+      if (example.left) {
+        t.match(example.listed, example.left);
+        t.equal(example.listed?.length, example.left.length, 'no other row is left');
+        t.equal(example.second?.message, undefined, 'a second run skips too');
+      } else if (!example.isIdle) t.match(example.second?.message, /^\[(conflict|ddl)\]/, 'a second run stops');
     });
   }
   return { database, session };
