@@ -39,6 +39,8 @@ BEGIN
     SELECT s FROM session s
     WHERE (connector_name IS NULL OR s.connector_id = ANY (connectors)) AND (wanted_state IS NULL OR s.state = wanted_state)
       AND (before_seq IS NULL OR s.seq < before_seq)
+      -- Two partial indexes serve this condition, and leave few sessions for the next.
+      AND (NOT only_caught OR 'caught' = ANY (s.flags) OR s.state IN ('open', 'closing'))
       AND (NOT only_caught OR 'caught' = ANY (
         CASE WHEN s.sealed_at IS NOT NULL OR (glance AND holds_many(s)) THEN s.flags ELSE unsealed_flags(s.id) END))
     ORDER BY s.seq DESC LIMIT most) page;
