@@ -177,13 +177,8 @@ BEGIN
     PERFORM leave_out_digests(options);
   END IF;
   RETURN (
-    SELECT jsonb_build_object(
-      'reasons', array_agg(DISTINCT reason),
-      'message', format(E'The rescue of %s is refused. Nothing was changed.\n%s', s.id,
-        string_agg(CASE WHEN n <= 10 THEN format('[%s] %s%s.', reason, table_name || ': ', detail)
-                        ELSE format('[%s] %s in all.', reason, total) END, E'\n' ORDER BY reason, n)),
-      'hint', string_agg(DISTINCT rescue_next_step(reason, s), E'\n'))
-    FROM (SELECT *, row_number() OVER (PARTITION BY reason ORDER BY table_name, detail) AS n, count(*) OVER (PARTITION BY reason) AS total
-          FROM plan_refusal) numbered
-    WHERE n <= 11 HAVING count(*) > 0);
+    SELECT refusal || jsonb_build_object(
+      'message', regexp_replace(refusal ->> 'message', '^The undo', 'The rescue'),
+      'hint', (SELECT string_agg(DISTINCT rescue_next_step(reason, s), E'\n') FROM unnest(json_texts(refusal -> 'reasons')) AS reason))
+    FROM refusal_message(s) AS refusal);
 END $$;

@@ -1,4 +1,4 @@
-import { plural, printable } from '../config/wording.js';
+import { plural } from '../config/wording.js';
 
 const NUMBERS = new Intl.NumberFormat('en');
 
@@ -28,11 +28,4 @@ export function address(path: string, query: Query = {}): string {
     [value].flat().flatMap((item): [string, string][] => (item ? [[name, String(item)]] : [])),
   );
   return pairs.length > 0 ? `${path}?${new URLSearchParams(pairs).toString()}` : path;
-}
-
-/** One word of a command that someone will paste into a shell. What a terminal would act on is spelt in bytes. */
-export function shellWord(text: string): string {
-  if (/^\w[\w.]*$/.test(text)) return text;
-  if (printable(text) === text) return `'${text.replaceAll("'", "'\\''")}'`;
-  return `$'${Buffer.from(text).toString('hex').replace(/../g, '\\x$&')}'`;
 }

@@ -2,13 +2,13 @@ import { randomBytes } from 'node:crypto';
 import { type Connection, describeConnection, formatConnection, parseConnection } from '../config/connection.js';
 import { parseConnectorFile } from '../config/connector-file.js';
 import { credentials } from '../config/credentials.js';
-import { errorCode, Failure } from '../config/errors.js';
+import { Failure } from '../config/errors.js';
 import { connectorFilePath, readIfPresent, writePrivate } from '../config/home.js';
 import type { TableName } from '../config/settings.js';
 import { starterFile } from '../config/starter-file.js';
 import { fileDigest, type Plugin } from '../store/connectors.js';
 import { migrateStore } from '../store/migrate.js';
-import { needsMigration, Store, storeConnection, type StoreVersion } from '../store/store.js';
+import { Store } from '../store/store.js';
 import { Admin } from './admin.js';
 import { planAttribution } from './attribution.js';
 import { planBaseline, suitsBaseline } from './baseline-setup.js';
@@ -18,7 +18,7 @@ import { Prober } from './probe.js';
 import { restoreIdentitySteps } from './remove.js';
 import { leaves, needsSlot, type Setup, setupSteps, slotName } from './setup.js';
 import { chooseLogin, placeForLogins, type Problem, type Step } from './steps.js';
-import { STORE_DATABASE, storeProblems, storeSteps } from './store-setup.js';
+import { findExisting, planStore, type StorePlan } from './store-setup.js';
 
 export interface InitRequest {
   name: string;
@@ -43,68 +43,6 @@ export interface InitResult {
   baseline_notes: string[];
   /** With a dry run, what would have been run. */
   sql?: string;
-}
-
-interface StorePlan {
-  login: Connection;
-  admin: Admin;
-  steps: Step[];
-  problems: Problem[];
-}
-
-/** The store that this machine uses already, if it can be reached, and what it knows of the connector. */
-async function inspectStore(login: Connection, name: string): Promise<{ existing: Setup['existing'] } | undefined> {
-  const store = new Store(login);
-  try {
-    const [version] = await store.sql<StoreVersion[]>`SELECT migrations, program FROM store`;
-    if (version) needsMigration(version);
-    return {
-      existing: await store.value<Setup['existing']>(store.sql`
-        SELECT to_jsonb(c) || jsonb_build_object('position', (SELECT lsn FROM progress WHERE connector_id = id),
-          'is_stuck', EXISTS (SELECT FROM gap WHERE connector_id = id AND to_lsn IS NULL))
-        FROM connector c WHERE name = ${name} AND removed_at IS NULL`),
-    };
-  } catch (error) {
-    // An earlier init stopped before the role, the database or the tables existed.
-    if (/^(28|3D000|42P01|42501)/.test(errorCode(error) ?? '')) return undefined;
-    throw store.explain(error);
-  } finally {
-    await store.close();
-  }
-}
-
-function sameDatabase(one: Connection, other: Connection): boolean {
-  return one.host === other.host && one.port === other.port && one.database === other.database;
-}
-
-async function planStore(request: InitRequest, watched: Admin, admin: Admin): Promise<StorePlan> {
-  const ownDatabase = admin === watched;
-  const server = await admin.serverFacts();
-  const database = ownDatabase ? STORE_DATABASE : admin.connection.database;
-  const place = { ...placeForLogins(admin.connection, server), database };
-  const saved = credentials.storeUrl().find() ? storeConnection() : undefined;
-  if (saved && !ownDatabase && !sameDatabase(saved, place)) {
-    const problem = `This machine already uses the store in ${describeConnection(saved)}.`;
-    throw new Failure('usage', problem, 'Leave out --store-url, or use another DEEDGLASS_HOME for a second store.');
-  }
-  if (saved && (await inspectStore(saved, request.name))) return { login: saved, admin, steps: [], problems: [] };
-  if (saved && !sameDatabase(saved, place)) {
-    const problem = `The store in ${describeConnection(saved)} cannot be opened.`;
-    throw new Failure(
-      'unavailable',
-      problem,
-      'Pass --store-url with an admin URL of that database to create it again.',
-    );
-  }
-  const login = chooseLogin(credentials.storeUrl(), 'deedglass_store', place);
-  return { login, admin, steps: storeSteps(server, ownDatabase, login), problems: storeProblems(server, ownDatabase) };
-}
-
-/** A store that another machine set up is read through the admin's connection, before this one has a login. */
-async function findExisting(name: string, store: StorePlan): Promise<Setup['existing']> {
-  const through =
-    store.steps.length === 0 ? store.login : { ...store.admin.connection, database: store.login.database };
-  return (await inspectStore(through, name))?.existing;
 }
 
 function refuse(problems: Problem[]): never {
@@ -142,11 +80,9 @@ async function carryOut(setup: Setup, fileText: string, watched: Admin, plan: St
   const store = new Store(plan.login);
   try {
     const facts = { name, plugin, slot, publication: slot, system_id: server.systemId, database: server.database };
-    const [factsJson, tablesJson, settingsJson] = [facts, setup.tables, setup.settings].map((value) =>
-      JSON.stringify(value),
-    );
     const id = await store.value<number>(store.sql`
-      SELECT register_connector(${factsJson ?? ''}::text::jsonb, ${tablesJson ?? ''}::text::jsonb, ${settingsJson ?? ''}::text::jsonb, ${fileDigest(fileText)})`);
+      SELECT register_connector(${JSON.stringify(facts)}::text::jsonb, ${JSON.stringify(setup.tables)}::text::jsonb,
+                                ${JSON.stringify(setup.settings)}::text::jsonb, ${fileDigest(fileText)})`);
     // The gap makes a running decoder let go of the old slot.
     if (needsSlot(setup))
       await store.sql`SELECT open_gap(${id}, 'init replaced the replication slot'), wake_decoder(${id})`;
@@ -184,7 +120,7 @@ export async function initConnector(request: InitRequest): Promise<InitResult> {
       savedText ??
       starterFile({ tables: wanted, baseline: await suitsBaseline(watched, wanted, server.role.isSuperuser) });
     const settings = saved ?? parseConnectorFile(fileText, file);
-    const store = await planStore(request, watched, storeAdmin);
+    const store = await planStore(name, watched, storeAdmin);
     const existing = await findExisting(name, store);
     // Read after the stored position, which a running decoder keeps moving.
     server.lsn = (await watched.serverFacts()).lsn;

@@ -1,3 +1,4 @@
+import pg from 'pg';
 import type { Connection } from '../config/connection.js';
 import { formatIdentifier } from '../config/names.js';
 import type { Settings } from '../config/settings.js';
@@ -44,8 +45,10 @@ export function needsSlot({ server, existing }: Setup): boolean {
 
 export function createLoginSql({ login, server }: Setup): string {
   const role = formatIdentifier(login.user);
-  const create = `CREATE ROLE ${role} LOGIN ${server.role.replicates || !server.role.hasRdsReplication ? 'REPLICATION ' : ''}${passwordClause(login.password)};`;
-  return create.includes(' REPLICATION ') ? create : `${create} GRANT rds_replication TO ${role};`;
+  const password = passwordClause(login.password);
+  return server.role.hasRdsReplication && !server.role.replicates
+    ? `CREATE ROLE ${role} LOGIN ${password}; GRANT rds_replication TO ${role};`
+    : `CREATE ROLE ${role} LOGIN REPLICATION ${password};`;
 }
 
 export function walLimitSql(megabytes: number): string {
@@ -89,16 +92,12 @@ function tableStep({ slot }: Setup, table: TableFacts): Step | undefined {
   if (isFull && table.published === 'whole') return undefined;
   const sql = present<string>(
     isFull
-      ? `DO ${quoteBody(`BEGIN LOCK TABLE ONLY ${table.name} IN SHARE MODE; END`)};`
+      ? `DO ${pg.escapeLiteral(`BEGIN LOCK TABLE ONLY ${table.name} IN SHARE MODE; END`)};`
       : `ALTER TABLE ONLY ${table.name} REPLICA IDENTITY FULL;`,
     table.published === 'filtered' && `ALTER PUBLICATION ${slot} DROP TABLE ONLY ${table.name};`,
     table.published !== 'whole' && `ALTER PUBLICATION ${slot} ADD TABLE ONLY ${table.name};`,
   ).join(' ');
   return { purpose: `cover ${table.name}`, sql, relid: table.relid };
-}
-
-function quoteBody(body: string): string {
-  return `'${body.replaceAll("'", "''")}'`;
 }
 
 export function dropSlotStep(slot: string): Step {

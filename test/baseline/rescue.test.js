@@ -179,7 +179,10 @@ scenario("another writer's change to a value that the agent wrote is a conflict"
     { other: `update ${ORDERS} set total = total + 1 where id = 4` },
     RESET,
   );
-  t.match(await messageOf(rescueSql(db, session)), /\[conflict\] .*key \(id\)=\(4\), which the agent had changed/);
+  t.match(await failureOf(rescueSql(db, session)), {
+    message: /^The rescue of .*\n\[conflict\] .*key \(id\)=\(4\), which the agent had changed/,
+    hint: /^Include the transactions that are left out/,
+  });
   await rescue(db, session, { table: ['public.users'] });
   t.strictSame(await db.contents(), { 'public.users': original.rows['public.users'] });
 });

@@ -1,7 +1,7 @@
 import t from 'tap';
+import { shellWord } from '../../dist/config/shell-word.js';
 import { FLAG_MEANINGS, FRAMES_EXPIRED } from '../../dist/config/wording.js';
 import { createConsole } from '../../dist/console/app.js';
-import { shellWord } from '../../dist/console/format.js';
 import { readTimeline } from '../../dist/console/queries.js';
 import { createKey } from '../../dist/store/keys.js';
 import { eventually, ROOMY, startRig } from '../support/rig.js';
@@ -138,6 +138,22 @@ t.test('the overview has three caught sessions, each with the free way back; the
     await stored(`'caught' = any(flags)`),
   );
   t.same(listed(await visit('/sessions?state=sealed')), await stored(`state = 'sealed'`));
+});
+
+t.test('finding the caught sessions does not read the others', async (t) => {
+  const read = "(select seq_tup_read + idx_tup_fetch from pg_stat_xact_user_tables where relname = 'session')";
+  const client = await rig.connect('deedglass');
+  t.teardown(() => client.end());
+  await client.query(`begin; set local search_path = deedglass;
+    insert into session (id, connector_id, state, opened_by, opened_at, closed_at, sealed_at, opened_by_time, open_probe, from_lsn, to_lsn)
+    select g, connector_id, 'sealed', '', '2000-01-01', '2000-01-01', now(), false, to_lsn, to_lsn, to_lsn
+    from (select * from session where state = 'sealed' order by seq desc limit 1) s, generate_series(1, 3000) g;
+    analyze session`);
+  const count = async () => Number((await client.query(`select ${read} as rows`)).rows[0].rows);
+  const before = await count();
+  t.equal((await client.query('select list_sessions(null, null, true, null, 3)')).rowCount, 3);
+  const rows = (await count()) - before;
+  t.ok(rows < 1500, `it read ${rows} rows`);
 });
 
 t.test('writers, sensitive values, a session made afterwards, and the rescue script', async (t) => {

@@ -1,12 +1,11 @@
-import bytes from 'bytes';
+import { formatSize } from '../../config/units.js';
 import type { Health } from '../../store/connectors.js';
 import { number } from '../format.js';
 import { ShortList } from './findings.js';
 import { Badge, Table } from './surfaces.js';
 import { Text, Time } from './text.js';
 
-const size = (count: number | null) =>
-  count === null ? '–' : bytes.format(count, { unitSeparator: ' ', decimalPlaces: 1 });
+const size = (count: number | null) => (count === null ? '–' : formatSize(count));
 
 function Status({ health }: { health: Health }) {
   if (health.faults.length > 0) return <Badge tone="bad">Needs attention</Badge>;

@@ -1,7 +1,8 @@
 import type { PropsWithChildren } from 'hono/jsx';
+import { shellWord } from '../../config/shell-word.js';
 import { FRAMES_EXPIRED, undoSqlCommand } from '../../config/wording.js';
 import type { Session } from '../../store/sessions.js';
-import { counted, shellWord } from '../format.js';
+import { counted } from '../format.js';
 import type { SessionView } from '../session-view.js';
 import { mostRows, type Outlook } from '../undo-outlook.js';
 import { ActionTable, isUnderWay, rowsWritten } from './action-summary.js';

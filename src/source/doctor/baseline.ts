@@ -3,7 +3,7 @@ import type { Connector } from '../../store/connectors.js';
 import type { Admin } from '../admin.js';
 import { readAccess } from '../baseline-setup.js';
 import { findPgDump, WITHOUT_DEFINITIONS } from '../pg-dump.js';
-import type { Checklist } from './findings.js';
+import { type Checklist, initAgain } from './findings.js';
 
 /** Whether the next session's baseline can be copied. `watched` is connected as the connector's own login. */
 export async function checkBaseline(list: Checklist, watched: Admin, connector: Connector): Promise<void> {
@@ -15,7 +15,7 @@ export async function checkBaseline(list: Checklist, watched: Admin, connector: 
   const hidden = tables.filter((table) => !table.readable || !table.schema_usable || table.filtered);
   const problems = hidden.slice(0, 10).map(({ name }) => ({
     problem: `A baseline cannot read every row of ${name}, so sessions will not start.`,
-    fix: `Run "deedglass connector postgres init --name ${connector.name} --url URL".`,
+    fix: initAgain(connector.name),
   }));
   list.expectNone('baseline', problems, 'A baseline can read every watched table.');
   const bytes = tables.reduce((sum, table) => sum + table.bytes, 0);

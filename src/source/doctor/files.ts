@@ -1,6 +1,7 @@
 import { existsSync, readdirSync, statSync } from 'node:fs';
 import path from 'node:path';
 import { homePath } from '../../config/home.js';
+import { shellWord } from '../../config/shell-word.js';
 import type { Problem } from '../steps.js';
 import type { Checklist } from './findings.js';
 
@@ -9,10 +10,6 @@ const OTHERS_ANYTHING = 0o077;
 
 function filesIn(folder: string): string[] {
   return existsSync(folder) ? readdirSync(folder).map((name) => path.join(folder, name)) : [];
-}
-
-function shellWord(text: string): string {
-  return /^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }
 
 function withMode(files: string[], bits: number): string[] {

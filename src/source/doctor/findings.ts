@@ -41,3 +41,7 @@ export class Checklist {
     }
   }
 }
+
+export function initAgain(name: string): string {
+  return `Run "deedglass connector postgres init --name ${name} --url URL".`;
+}

@@ -3,8 +3,7 @@ import { formatSize } from '../../config/units.js';
 import { plural } from '../../config/wording.js';
 import { type Connector, type Health, readHealth } from '../../store/connectors.js';
 import type { Store } from '../../store/store.js';
-import type { Checklist } from './findings.js';
-import { initAgain } from './watched.js';
+import { type Checklist, initAgain } from './findings.js';
 
 /** Longer than a decoder's longest backoff. */
 const DECODER_PATIENCE_MS = 8000;

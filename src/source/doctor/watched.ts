@@ -5,16 +5,12 @@ import type { Connector } from '../../store/connectors.js';
 import type { Admin, ServerFacts, TableFacts } from '../admin.js';
 import { serverProblems, tableProblems, UNLIMITED_WAL } from '../checks.js';
 import { slotName, walLimitSql } from '../setup.js';
-import type { Checklist } from './findings.js';
+import { type Checklist, initAgain } from './findings.js';
 
 const NEWEST_TESTED_MAJOR = 18;
 const MB = 2 ** 20;
 /** What init suggests, and what retained WAL is measured against where the server sets no limit. */
 const SUGGESTED_LIMIT_MB = 20 * 1024;
-
-export function initAgain(name: string): string {
-  return `Run "deedglass connector postgres init --name ${name} --url URL".`;
-}
 
 async function checkSlot(list: Checklist, watched: Admin, name: string, server: ServerFacts): Promise<void> {
   const slot = slotName(name);
