@@ -79,7 +79,7 @@ export class Store {
 
   /** Runs `work` in one transaction that writes nothing. */
   async read<T>(isolation: 'READ COMMITTED' | 'REPEATABLE READ', work: (sql: ISql) => Promise<T>): Promise<T> {
-    return this.sql.begin(`ISOLATION LEVEL ${isolation} READ ONLY`, work) as Promise<T>;
+    return this.sql.begin(`ISOLATION LEVEL ${isolation} READ ONLY`, work);
   }
 
   /** The pieces that `produce` makes from one snapshot, for as long as they are read. Whatever it wrote is rolled back. */
