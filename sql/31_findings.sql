@@ -17,8 +17,10 @@ LANGUAGE sql STABLE AS $$
   FROM changes c WHERE c.detail = c.table_name || ' was dropped' AND c.table_name IN (
     SELECT jsonb_array_elements_text(body) FROM catalog WHERE digest IN (SELECT unwatched FROM steps))
   UNION
+  -- The seal moves an open that was a time up to the first transaction stored, which may lie past what was lost.
   SELECT 'coverage', NULL, cause FROM gap
-  WHERE connector_id = s.connector_id AND from_lsn < coalesce(s.close_probe, s.to_lsn) AND coalesce(to_lsn > s.from_lsn, true)
+  WHERE connector_id = s.connector_id AND from_lsn < coalesce(s.close_probe, s.to_lsn)
+    AND coalesce(to_lsn > CASE WHEN s.opened_by_time THEN s.open_probe ELSE s.from_lsn END, true)
 $$;
 
 -- What the log itself shows and no probe could: a table that was different only for a moment.

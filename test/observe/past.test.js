@@ -53,8 +53,18 @@ t.test('its flags are true although no decoder ran', async (t) => {
     'coverage',
   ]);
   t.same((await over('insert into t values (1)')).flags, [], 'and a later range is clean again');
-  await db.stopDecoder();
-  await eventually(async () => (await db.sql('select from pg_replication_slots where active')).length === 0);
+  const freeSlot = async () => {
+    await db.stopDecoder();
+    await eventually(async () => (await db.sql('select from pg_replication_slots where active')).length === 0);
+  };
+  await freeSlot();
+  const from = await now(db);
+  await db.sql('insert into t values (9)');
+  await db.sql(`select pg_replication_slot_advance('deedglass_${db.name}', pg_current_wal_lsn())`, 'postgres');
+  await db.sql('insert into t values (10)');
+  const skipped = await past(db, { from });
+  t.same([skipped.transaction_count, skipped.flags], [1, ['coverage']], 'a loss before its first transaction counts');
+  await freeSlot();
   const lost = await over(
     `insert into t values (2); select pg_drop_replication_slot('deedglass_${db.name}')`,
     'postgres',
