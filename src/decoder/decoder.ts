@@ -11,8 +11,11 @@ import { type StreamReader, Transport } from './transport.js';
 import type { Writer } from './writer.js';
 
 const BATCH_BYTES = 4 * 2 ** 20;
-/** While there is a backlog, the position is stored this often. Once caught up, it is stored at once. */
+/** How often the position is stored with a backlog, and with a busy application. Otherwise it is stored at once. */
 const BACKLOG_CUT_MS = 200;
+const BUSY_CUT_MS = 20;
+/** In one batch. */
+const BUSY_TRANSACTIONS = 4;
 
 const TOO_LARGE = 'the log holds a row that is too large for Postgres to send';
 const NO_SLOT = 'the replication slot was dropped, or replaced by one of another kind';
@@ -42,6 +45,8 @@ export class Decoder {
   #storing: Promise<void> | undefined;
   #failure: { error: unknown } | undefined;
   #cutAt = 0;
+  #nextCut: NodeJS.Timeout | undefined;
+  #isBusy = false;
   #hasOpenBatch = false;
   #caughtUp = false;
   /** Up to here, each transaction is stored by itself. */
@@ -71,9 +76,6 @@ export class Decoder {
     const stop = () => {
       transport.close();
     };
-    const timer = setInterval(() => {
-      this.#cutIfDue();
-    }, BACKLOG_CUT_MS);
     signal.addEventListener('abort', stop);
     try {
       signal.throwIfAborted();
@@ -82,9 +84,9 @@ export class Decoder {
       if (!signal.aborted) throw await this.#explain(error);
     } finally {
       signal.removeEventListener('abort', stop);
-      clearInterval(timer);
       this.#failure ??= { error: undefined };
       await this.#storing;
+      clearTimeout(this.#nextCut);
       stop();
       await this.writer.rollBack();
     }
@@ -116,25 +118,16 @@ export class Decoder {
         this.#cutIfDue();
       },
     };
-    // A peek fails as a whole, and has no place for notices among its messages.
-    if (!careful && !parser.notice) await this.#catchUp(transport, parser.options, reader);
     return transport.stream(this.#position, parser.options, reader);
   }
 
-  async #catchUp(transport: Transport, options: Record<string, string>, reader: StreamReader): Promise<void> {
-    for (let from = this.#position; await transport.peek(from, options, reader); from = this.#position) {
-      await this.#cutWhenFree();
-      await this.#storing;
-      if (this.#failure) throw this.#failure.error;
-      // The next transaction is larger than a peek.
-      if (this.#position === from) return;
-      await transport.advance(this.#position);
-    }
-  }
-
   #cutIfDue(): void {
-    const isDue = this.#caughtUp || Date.now() - this.#cutAt >= BACKLOG_CUT_MS;
-    if (isDue && this.#batcher.canCommit && !this.#storing) this.#cut();
+    if (!this.#batcher.canCommit || this.#storing) return;
+    const caughtUpMs = this.#isBusy ? BUSY_CUT_MS : 0;
+    const waitMs = this.#cutAt + (this.#caughtUp ? caughtUpMs : BACKLOG_CUT_MS) - performance.now();
+    clearTimeout(this.#nextCut);
+    if (waitMs > 0) this.#nextCut = setTimeout(this.#cutIfDue.bind(this), waitMs);
+    else this.#cut();
   }
 
   /** The backpressure: one batch is being stored while the next one fills, and no more. */
@@ -147,7 +140,8 @@ export class Decoder {
     if (this.#failure) return;
     const batch = this.#batcher.cut();
     const { position } = batch;
-    this.#cutAt = Date.now();
+    this.#cutAt = performance.now();
+    this.#isBusy = batch.transactionCount >= BUSY_TRANSACTIONS;
     this.#hasOpenBatch = position === undefined;
     this.#storing = this.writer.store(this.connector, this.#position, batch).then(
       (awaited) => {

@@ -1,13 +1,12 @@
 import type { Socket } from 'node:net';
-import type { Readable } from 'node:stream';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type pg from 'pg';
-import { both, type CopyBothQueryStream, to as copyTo } from 'pg-copy-streams';
+import { both, type CopyBothQueryStream } from 'pg-copy-streams';
 import type { Connection } from '../config/connection.js';
-import { errorCode, Failure } from '../config/errors.js';
+import { Failure } from '../config/errors.js';
 import { countsAsStandby, PINNED_SETTINGS, STANDBY_PROBLEM } from '../source/witness.js';
 import { formatLsn } from '../source/lsn.js';
 import type { Connector } from '../store/connectors.js';
-import { CopyFields } from './copy-fields.js';
 import { Link, socketOf } from './link.js';
 import { NoticeTap } from './notices.js';
 
@@ -15,9 +14,13 @@ const DATA = 'w'.charCodeAt(0);
 const STATUS = 'r'.charCodeAt(0);
 const DATA_HEADER_BYTES = 25;
 const STATUS_EVERY_MS = 500;
-/** A peek pays from about this much WAL. It spools its answer to the server's disk, so it reads at most twice the most. */
-const LEAST_PEEK_BYTES = 4 * 2 ** 20;
-const MOST_PEEK_BYTES = 512 * 2 ** 20;
+/**
+ * Waking us for each message costs the server a quarter of its speed. So in a burst, a read that found little is
+ * followed by a pause.
+ */
+const BURST_MESSAGES = 200;
+const LITTLE_BYTES = 48 * 1024;
+const PAUSE_MS = 3;
 
 export interface ServerFacts {
   systemId: string;
@@ -83,49 +86,6 @@ export class Transport {
     return { systemId: systemid, timeline: Number(timeline), serverLsn: xlogpos, slotLsn: rows[0]?.slot_lsn ?? null };
   }
 
-  /**
-   * Reads the next stretch of a backlog as one query, which costs the server a third of what sending each message
-   * does. Returns false, having read nothing, where streaming is the better way. `from` must be stored already.
-   */
-  async peek(from: bigint, options: Record<string, string>, reader: StreamReader): Promise<boolean> {
-    const { client } = this;
-    const [slot, position] = [client.escapeLiteral(this.connector.slot), `'${formatLsn(from)}'::pg_lsn`];
-    // The server is silent while it decodes, and the link ends a connection that has hung.
-    const decoding = setInterval(() => this.#steps++, STATUS_EVERY_MS);
-    this.#awaitsAnswer = true;
-    try {
-      // A peek starts where the slot is.
-      const { rows } = await client.query<{ until: string }>(`
-        SELECT least(pg_current_wal_flush_lsn(), ${position} + ${MOST_PEEK_BYTES}) AS until,
-               CASE WHEN confirmed_flush_lsn <> ${position} THEN pg_replication_slot_advance(slot_name, ${position}) END
-        FROM pg_replication_slots WHERE slot_name = ${slot}
-          AND pg_current_wal_flush_lsn() - ${position} > ${LEAST_PEEK_BYTES} AND ${position} - restart_lsn < ${MOST_PEEK_BYTES}`);
-      if (!rows[0]) return false;
-      const list = Object.entries(options).flatMap((pair) => pair.map((text) => client.escapeLiteral(text)));
-      const changes = `pg_logical_slot_peek_binary_changes(${slot}, '${rows[0].until}', NULL, ${list.join(', ')})`;
-      await this.#readPeek(
-        client.query(copyTo(`COPY (SELECT data FROM ${changes}) TO STDOUT (FORMAT binary)`)),
-        reader,
-      );
-      return true;
-    } catch (error) {
-      // No room to spool it. That happens before the first row is sent.
-      if (/^53(100|400)$/.test(errorCode(error) ?? '')) return false;
-      throw error;
-    } finally {
-      clearInterval(decoding);
-      this.#awaitsAnswer = false;
-    }
-  }
-
-  /** What `confirm` is to a stream. */
-  async advance(lsn: bigint): Promise<void> {
-    this.#awaitsAnswer = true;
-    const slot = this.client.escapeLiteral(this.connector.slot);
-    await this.client.query(`SELECT pg_replication_slot_advance(${slot}, '${formatLsn(lsn)}')`);
-    this.#awaitsAnswer = false;
-  }
-
   /** Streams until the connection ends, which is always an error. */
   async stream(from: bigint, options: Record<string, string>, reader: StreamReader): Promise<never> {
     const { client } = this;
@@ -142,11 +102,15 @@ export class Transport {
     stream.on('error', () => stream.push(null));
     client.on('end', () => stream.destroy());
     this.#keepTalking();
+    // A Unix socket's buffer is too small to bridge a pause.
+    const mayPause = this.#socket.remotePort !== undefined;
+    let [inARow, bytesRead] = [0, 0];
     for await (const first of stream) {
       let caughtUp = false;
       for (let frame = first as Buffer | null; frame; frame = stream.read() as Buffer | null) {
         notices?.nextFrame();
         caughtUp = frame[0] !== DATA;
+        inARow = caughtUp ? 0 : inARow + 1;
         if (caughtUp) {
           this.#keepalive(frame);
           continue;
@@ -157,6 +121,9 @@ export class Transport {
       }
       this.#heardAt = Date.now();
       reader.drained(caughtUp);
+      const foundLittle = this.#socket.bytesRead - bytesRead < LITTLE_BYTES;
+      bytesRead = this.#socket.bytesRead;
+      if (mayPause && foundLittle && inARow > BURST_MESSAGES) await sleep(PAUSE_MS);
     }
     throw new Failure('unavailable', 'The watched server ended the replication stream.');
   }
@@ -169,21 +136,6 @@ export class Transport {
   close(): void {
     this.#stream?.destroy();
     this.#socket.destroySoon();
-  }
-
-  async #readPeek(chunks: Readable, reader: StreamReader): Promise<void> {
-    const fields = new CopyFields();
-    const abandon = () => chunks.destroy();
-    chunks.on('error', (error) => chunks.destroy(error));
-    this.client.once('end', abandon);
-    for await (const chunk of chunks) {
-      for (const payload of fields.split(chunk as Buffer)) {
-        const busy = reader.message(payload);
-        if (busy) await this.#holdBack(busy);
-      }
-      reader.drained(false);
-    }
-    this.client.off('end', abandon);
   }
 
   async #holdBack(busy: Promise<void>): Promise<void> {

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import t from 'tap';
-import { failureOf, ROOMY, startRig } from '../support/rig.js';
+import { eventually, failureOf, ROOMY, startRig } from '../support/rig.js';
 
 const rig = await startRig(t);
 const sha256 = (...parts) => createHash('sha256').update(Buffer.concat(parts)).digest();
@@ -191,4 +191,14 @@ t.test('memory stays flat however large a transaction is', { skip: process.platf
     for60 > 0 && for360 - for60 < 100,
     `${Math.round(for60)} MB for 60 MB of rows, ${Math.round(for360)} MB for 360 MB`,
   );
+});
+
+t.test('a burst is stored to its end with nothing after it, and its WAL is freed', async (t) => {
+  const db = await rig.watch(t, TABLE, { decoder: { heartbeat: '10m' } });
+  await db.start();
+  await db.sql(`do $$ begin for n in 1..500 loop insert into t values (n, 'x'); commit; end loop; end $$`);
+  await eventually(async () => (await storedTransactions(db)).length === 500);
+  const [{ lsn }] = await rig.store('select max(lsn)::text as lsn from deedglass.tx');
+  const confirmed = `select from pg_replication_slots where database = current_database() and confirmed_flush_lsn > '${lsn}'`;
+  t.ok(await eventually(async () => (await db.sql(confirmed)).length === 1));
 });
