@@ -17,6 +17,8 @@ BEGIN
     n bigint, lsn pg_lsn, target int, action "char", back_key text COLLATE "C", now_key text COLLATE "C",
     back text[], now text[], checked int[], written int[], trade int, turn int
   ) ON COMMIT DROP;
+  -- Compressing large rows would cost more than all the rest of the plan.
+  ALTER TABLE plan_row ALTER back SET STORAGE EXTERNAL, ALTER now SET STORAGE EXTERNAL;
   CREATE TEMP TABLE plan_refusal (reason text, table_name text, detail text) ON COMMIT DROP;
   CREATE TEMP TABLE plan_conflict (n bigint, table_name text, key text, problem text) ON COMMIT DROP;
   CREATE TEMP TABLE plan_mode ON COMMIT DROP AS

@@ -53,7 +53,8 @@ BEGIN
     RETURN;
   END IF;
   -- Each copy that one change made is matched with one that another took away. Those left over are the plan.
-  CREATE TEMP TABLE plan_copy (target int, image text, made_by bigint, taken_by bigint) ON COMMIT DROP;
+  CREATE TEMP TABLE plan_copy (target int, image text COLLATE "C", made_by bigint, taken_by bigint) ON COMMIT DROP;
+  ALTER TABLE plan_copy ALTER image SET STORAGE EXTERNAL;
   WITH changes AS (
     DELETE FROM plan_row WHERE target IN (SELECT id FROM plan_target WHERE key IS NULL)
     RETURNING n, target, back::text COLLATE "C", now::text COLLATE "C"

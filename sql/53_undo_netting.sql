@@ -28,7 +28,7 @@ CREATE OR REPLACE AGGREGATE walk_backwards(text[], text[], int[], int[]) (SFUNC 
 -- Moves the changes whose keys were touched more than once into plan_knot. False if there are none.
 CREATE OR REPLACE FUNCTION gather_knots() RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
-  CREATE TEMP TABLE plan_knot (LIKE plan_row) ON COMMIT DROP;
+  CREATE TEMP TABLE plan_knot (LIKE plan_row INCLUDING STORAGE) ON COMMIT DROP;
   CREATE TEMP TABLE plan_step (n bigint) ON COMMIT DROP;
   CREATE TEMP TABLE plan_busy ON COMMIT DROP AS
   SELECT target, key FROM (

@@ -33,8 +33,9 @@ BEGIN
 END $$;
 
 -- The columns of unique indexes and exclusion constraints that could collide half-way through the updates.
-CREATE OR REPLACE FUNCTION contested_columns(t undo_target) RETURNS int[] LANGUAGE sql AS $$
-  SELECT ARRAY(
+CREATE OR REPLACE FUNCTION contested_columns(t undo_target) RETURNS int[] LANGUAGE plpgsql AS $$
+BEGIN
+  RETURN ARRAY(
     SELECT DISTINCT place
     FROM (
       SELECT DISTINCT (u -> 'plain')::boolean AS plain, places_of(json_texts(u -> 'columns'), t.columns) AS places,
@@ -48,8 +49,8 @@ CREATE OR REPLACE FUNCTION contested_columns(t undo_target) RETURNS int[] LANGUA
       WHEN array_position(reads, NULL) IS NOT NULL THEN true
       WHEN NOT reads && t.written THEN false
       ELSE NOT plain OR values_change_hands(t, places, '{u}') END
-    ORDER BY 1)
-$$;
+    ORDER BY 1);
+END $$;
 
 --   in_place  updates each row where it is.
 --   by_key    keys change hands: each key keeps its place and takes on the row that returns to it.

@@ -8,7 +8,9 @@ $$;
 
 -- The columns of a staging table, each with the SQL that reads its value from plan_row.
 CREATE OR REPLACE FUNCTION stage_columns(t undo_target, action "char") RETURNS TABLE (name text, type text, value_sql text)
-LANGUAGE sql STABLE AS $$
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN QUERY
   WITH places AS (
     SELECT place, n, action IN ('u', 'r') AND place <> ALL (t.key || CASE action WHEN 'u' THEN t.always_checked END) AS is_optional
     FROM unnest(CASE action
@@ -17,7 +19,7 @@ LANGUAGE sql STABLE AS $$
       WHEN 'u' THEN t.key || without(t.checked, t.key)
       ELSE t.key || without(t.contested, t.key) END) WITH ORDINALITY AS p (place, n)
   )
-  SELECT name, type, value_sql FROM (
+  SELECT c.name, c.type, c.value_sql FROM (
     SELECT -3, 'n', 'bigint', 'n::text' WHERE action <> 'r' AND skips_conflicts()
     UNION ALL
     SELECT * FROM (VALUES (-2, 'trade', 'int', 'trade::text'), (-1, 'turn', 'int', 'turn::text')) v WHERE action IN ('d', 'u') AND t.has_trades
@@ -34,18 +36,24 @@ LANGUAGE sql STABLE AS $$
     WHERE CASE action WHEN 'd' THEN side = 'now' WHEN 'i' THEN side = 'was'
                       WHEN 'u' THEN side = 'now' OR place = ANY (t.checked)
                       ELSE (side = 'now') = (place = ANY (t.key)) END
-  ) AS c (n, name, type, value_sql) ORDER BY n
-$$;
+  ) AS c (n, name, type, value_sql) ORDER BY n;
+END $$;
 
 -- One line of VALUES for each row. Quoting is done the quick way first, and again if the line needs escapes.
-CREATE OR REPLACE FUNCTION stage_lines_sql(t undo_target, action "char") RETURNS text LANGUAGE sql STABLE AS $$
-  SELECT format(
-    'SELECT CASE WHEN may_be_unprintable(line) THEN format(%L, VARIADIC ARRAY[%s]::text[]) ELSE line END
-     FROM (SELECT format(%L, VARIADIC ARRAY[%s]::text[]) AS line, * FROM plan_row WHERE target = %s AND action = %L ORDER BY n OFFSET 0) r',
-    '  (' || string_agg('%s', ', ') || ')', string_agg(format('literal(%s)', value_sql), ', '),
-    '  (' || string_agg('%L', ', ') || ')', string_agg(value_sql, ', '), t.id, action)
-  FROM stage_columns(t, action)
-$$;
+-- Appending nothing fetches an array once, where each subscript would fetch it again.
+CREATE OR REPLACE FUNCTION stage_lines_sql(t undo_target, action "char") RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (
+    SELECT format($query$
+      SELECT CASE WHEN may_be_unprintable(line) THEN format(%L, VARIADIC ARRAY[%s]::text[]) ELSE line END FROM (
+        SELECT format(%L, VARIADIC ARRAY[%s]::text[]) AS line, * FROM (
+          SELECT n, trade, turn, checked, back || '{}' AS back, now || '{}' AS now
+          FROM plan_row WHERE target = %s AND action = %L ORDER BY n OFFSET 0
+        ) fetched OFFSET 0) quoted$query$,
+      '  (' || string_agg('%s', ', ') || ')', string_agg(format('literal(%s)', value_sql), ', '),
+      '  (' || string_agg('%L', ', ') || ')', string_agg(value_sql, ', '), t.id, action)
+    FROM stage_columns(t, action));
+END $$;
 
 -- Joins the lines that a query gives into pieces of about 256 KB.
 CREATE OR REPLACE FUNCTION values_lists(lines_sql text) RETURNS SETOF text LANGUAGE plpgsql AS $$
@@ -68,16 +76,18 @@ BEGIN
   END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION filled_table(name text, columns text, lines_sql text) RETURNS SETOF text LANGUAGE sql AS $$
-  SELECT format(E'\nCREATE TEMP TABLE %s (%s) ON COMMIT DROP;', name, columns)
-  UNION ALL
-  SELECT format(E'INSERT INTO %s VALUES\n%s;', name, list) FROM values_lists(lines_sql) AS list
-$$;
+CREATE OR REPLACE FUNCTION filled_table(name text, columns text, lines_sql text) RETURNS SETOF text LANGUAGE plpgsql AS $$
+BEGIN
+  RETURN NEXT format(E'\nCREATE TEMP TABLE %s (%s) ON COMMIT DROP;', name, columns);
+  RETURN QUERY SELECT format(E'INSERT INTO %s VALUES\n%s;', name, list) FROM values_lists(lines_sql) AS list;
+END $$;
 
-CREATE OR REPLACE FUNCTION stage_rows(t undo_target, action "char") RETURNS SETOF text LANGUAGE sql AS $$
-  SELECT * FROM filled_table(stage_table(t, action),
-    (SELECT string_agg(name || ' ' || type, ', ') FROM stage_columns(t, action)), stage_lines_sql(t, action))
-$$;
+CREATE OR REPLACE FUNCTION stage_rows(t undo_target, action "char") RETURNS SETOF text
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN QUERY SELECT * FROM filled_table(stage_table(t, action),
+    (SELECT string_agg(name || ' ' || type, ', ') FROM stage_columns(t, action)), stage_lines_sql(t, action));
+END $$;
 
 -- The staging tables of the plan, in the order of the script: all, or those that hold rows of one relation.
 CREATE OR REPLACE FUNCTION plan_stages(relation oid DEFAULT NULL) RETURNS TABLE (t undo_target, action "char", rows bigint)

@@ -29,10 +29,10 @@ CREATE OR REPLACE FUNCTION taken_key_query(t undo_target, action "char") RETURNS
         key_match(t, 'now', 'o'), each_column(t, among(t.key, t.written), 'o.%2$s <> o.%3$s', ' OR ')) END))
 $$;
 
+-- A keyless table's rows are sorted by this text, which a language's collation would make many times slower.
 CREATE OR REPLACE FUNCTION row_text(t undo_target, template text) RETURNS text LANGUAGE plpgsql STABLE AS $$
 BEGIN
-  RETURN (
-    SELECT format('ROW(%s)::text', each_column(t, without(every_place(t), t.digested), template)));
+  RETURN format('ROW(%s)::text%s', each_column(t, without(every_place(t), t.digested), template), CASE WHEN t.key IS NULL THEN ' COLLATE "C"' END);
 END $$;
 
 -- The transactions in the window that wrote a target and are no part of the undo.
@@ -155,10 +155,12 @@ CREATE OR REPLACE FUNCTION conflicts_sql(queries text[], columns text DEFAULT '*
     indent(array_to_string(queries, E'\nUNION ALL\n')), CASE WHEN skips_conflicts() THEN 'n, ' END) WHERE queries <> '{}'
 $$;
 
+-- The rows are counted, because PERFORM would keep each one in memory.
 CREATE OR REPLACE FUNCTION script_row_locks(s session) RETURNS text LANGUAGE sql AS $$
-  SELECT string_agg(CASE WHEN (t).key IS NULL THEN format('PERFORM FROM %s FOR UPDATE OF t;', keyless_candidates(s, t))
-    ELSE format('PERFORM FROM %s s JOIN %s t ON %s FOR %sUPDATE OF t;', stage_name(t, action), target_sql(t), key_match(t, 'now'),
-                CASE WHEN action = 'u' AND NOT may_rewrite(t) AND NOT (t).key && (t).written THEN 'NO KEY ' END) END, E'\n')
+  SELECT string_agg(format('PERFORM count(*) FROM (SELECT FROM %s FOR %sUPDATE OF t) locked;',
+    CASE WHEN (t).key IS NULL THEN keyless_candidates(s, t)
+         ELSE format('%s s JOIN %s t ON %s', stage_name(t, action), target_sql(t), key_match(t, 'now')) END,
+    CASE WHEN action = 'u' AND NOT may_rewrite(t) AND NOT (t).key && (t).written THEN 'NO KEY ' END), E'\n')
   FROM plan_stages() WHERE action IN ('d', 'u')
 $$;
 

@@ -66,8 +66,8 @@ BEGIN
     <> '{1,1,3,1}' THEN RAISE '[state] The staged rows are incomplete.' USING ERRCODE = 'DU011'; END IF;
 
   -- 2. Lock the rows, and stop if anyone has changed what the undo would touch.
-  PERFORM FROM delete_loan s JOIN ONLY public.loan t ON t.id = s.now_id::integer FOR UPDATE OF t;
-  PERFORM FROM update_loan s JOIN ONLY public.loan t ON t.id = s.now_id::integer FOR NO KEY UPDATE OF t;
+  PERFORM count(*) FROM (SELECT FROM delete_loan s JOIN ONLY public.loan t ON t.id = s.now_id::integer FOR UPDATE OF t) locked;
+  PERFORM count(*) FROM (SELECT FROM update_loan s JOIN ONLY public.loan t ON t.id = s.now_id::integer FOR NO KEY UPDATE OF t) locked;
   SELECT count(*), string_agg(format(E'[conflict] %s: %s: %s.\n', table_name, left(key, 200), problem), '') FILTER (WHERE n <= 10)
   INTO total, listed FROM (SELECT row_number() OVER () AS n, * FROM (
     SELECT 'public.fine', 'key (id)=' || ROW(s.was_id), 'the key is taken'
