@@ -24,8 +24,11 @@ RETURN jsonb_build_object('insert', inserts, 'update', updates, 'delete', delete
 -- A session's counts for each shape, and how many of its transactions lost images to the cap.
 CREATE OR REPLACE FUNCTION session_shapes(id text, with_excluded boolean)
 RETURNS TABLE (shape shape, inserts numeric, updates numeric, deletes numeric, truncates numeric, capped bigint)
-LANGUAGE sql STABLE SET enable_sort = off SET jit = off AS $$
-  SELECT shape, c.inserts, c.updates, c.deletes, c.truncates, c.capped
+LANGUAGE plpgsql STABLE SET enable_sort = off SET enable_seqscan = off SET jit = off AS $$
+#variable_conflict use_column
+BEGIN
+  RETURN QUERY
+  SELECT known, c.inserts, c.updates, c.deletes, c.truncates, c.capped
   FROM (
     SELECT c.shape_id, sum(c.inserts * times) AS inserts, sum(c.updates * times) AS updates, sum(c.deletes * times) AS deletes,
            sum(c.truncates * times) AS truncates, sum(capped)::bigint AS capped
@@ -34,8 +37,8 @@ LANGUAGE sql STABLE SET enable_sort = off SET jit = off AS $$
       SELECT shapes, counts, count(*) AS times, count(*) FILTER (WHERE kept < changes) AS capped
       FROM member WHERE session_id = session_shapes.id AND (with_excluded OR NOT excluded) GROUP BY 1, 2
     ) alike, shape_counts(shapes, counts) c GROUP BY 1
-  ) c JOIN shape ON shape.id = c.shape_id COLLATE "C"
-$$;
+  ) c JOIN shape known ON known.id = c.shape_id COLLATE "C";
+END $$;
 
 -- The transactions that make a session "caught". A partitioned table counts as one table.
 CREATE OR REPLACE FUNCTION caught_transactions(id text, caught_rows bigint)
@@ -53,12 +56,13 @@ CREATE OR REPLACE FUNCTION caught_rows(s session) RETURNS bigint LANGUAGE sql ST
 $$;
 
 -- The worst of them, or null.
-CREATE OR REPLACE FUNCTION worst_catch(s session) RETURNS jsonb LANGUAGE sql STABLE AS $$
-  SELECT jsonb_build_object('transaction', transaction_id(committed_at, lsn), 'table', table_name, 'rows', changed,
+CREATE OR REPLACE FUNCTION worst_catch(s session) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (SELECT jsonb_build_object('transaction', transaction_id(committed_at, lsn), 'table', table_name, 'rows', changed,
                             'truncated', truncated, 'threshold', threshold)
   FROM caught_rows(s) AS threshold, caught_transactions(s.id, threshold)
-  ORDER BY truncated DESC, changed DESC, lsn, table_name LIMIT 1
-$$;
+  ORDER BY truncated DESC, changed DESC, lsn, table_name LIMIT 1);
+END $$;
 
 CREATE OR REPLACE FUNCTION caught_line(catch jsonb) RETURNS text LANGUAGE sql IMMUTABLE
 RETURN 'Deedglass caught this: one transaction '

@@ -38,15 +38,16 @@ LANGUAGE sql STABLE AS $$
 $$;
 
 -- Tables whose changes the session cannot show: the newest 100 by name, and how many there are.
-CREATE OR REPLACE FUNCTION not_watched(s session) RETURNS jsonb LANGUAGE sql STABLE AS $$
-  SELECT jsonb_build_object('count', count(*), 'tables', coalesce((array_agg(name ORDER BY place, name))[:100], '{}'))
+CREATE OR REPLACE FUNCTION not_watched(s session) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (SELECT jsonb_build_object('count', count(*), 'tables', coalesce((array_agg(name ORDER BY place, name))[:100], '{}'))
   FROM (
     SELECT name, min(place) AS place FROM catalog, jsonb_array_elements_text(body) WITH ORDINALITY AS t (name, place)
     WHERE digest IN (
       SELECT unwatched FROM probe WHERE connector_id = s.connector_id AND lsn BETWEEN s.open_probe AND coalesce(s.close_probe, s.to_lsn))
     GROUP BY name
-  ) tables
-$$;
+  ) tables);
+END $$;
 
 CREATE OR REPLACE FUNCTION overlaps_another(s session) RETURNS boolean LANGUAGE sql STABLE AS $$
   SELECT EXISTS (
@@ -56,8 +57,13 @@ CREATE OR REPLACE FUNCTION overlaps_another(s session) RETURNS boolean LANGUAGE 
 $$;
 
 -- Counts, flags and their reasons: the part of a seal that can also be shown while the session is open.
-CREATE OR REPLACE FUNCTION summarise_session(s session) RETURNS jsonb LANGUAGE sql STABLE AS $$
-  WITH shapes AS MATERIALIZED (
+-- Planning it takes longer than running it, so the plans are kept, and held to indexes in case the tables grow.
+CREATE OR REPLACE FUNCTION summarise_session(s session) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+  catch jsonb := worst_catch(s);
+BEGIN
+  RETURN (WITH shapes AS MATERIALIZED (
     SELECT * FROM session_shapes(s.id, true)
   ), findings AS MATERIALIZED (
     SELECT *, false AS in_transaction FROM probe_findings(s)
@@ -77,6 +83,5 @@ CREATE OR REPLACE FUNCTION summarise_session(s session) RETURNS jsonb LANGUAGE s
     'findings', (
       SELECT coalesce(jsonb_agg(jsonb_build_object('flag', flag, 'table', table_name, 'detail', detail, 'in_transaction', in_transaction)
                                 ORDER BY flag DESC, table_name, detail), '[]') FROM findings),
-    'not_watched', not_watched(s))
-  FROM worst_catch(s) AS catch
-$$;
+    'not_watched', not_watched(s)));
+END $$;
