@@ -18,6 +18,8 @@ CREATE TABLE deedglass.connector (
   file_digest text,
   -- The table list that init last acted on. Null until an init has finished.
   initialised_tables jsonb,
+  -- The value of witness.attribution that init last acted on.
+  initialised_attribution jsonb NOT NULL DEFAULT 'false',
   -- Grows whenever a running decoder has to read its tables and settings again.
   revision int NOT NULL DEFAULT 1,
   removed_at timestamptz
@@ -95,7 +97,9 @@ CREATE TABLE deedglass.shape (
   columns text[] NOT NULL,
   digested text[] NOT NULL,
   -- The log gave no complete old row.
-  partial boolean NOT NULL
+  partial boolean NOT NULL,
+  -- Columns where wal2json left it open which held NULL and which NaN or an infinity. Such a shape is also `partial`.
+  inexact text[]
 );
 
 CREATE TABLE deedglass.tx (
@@ -114,6 +118,9 @@ CREATE TABLE deedglass.tx (
   images_digest bytea,
   -- The Gate's action that claimed it.
   action_id text,
+  -- From its stamp. The role is '' if attribution was on and there was no stamp, and null if it was off.
+  role text,
+  application text,
   PRIMARY KEY (connector_id, lsn)
 );
 
@@ -141,5 +148,7 @@ CREATE TYPE deedglass.catalog_table AS (
   relid oid, name text, root oid, root_name text, known boolean, covered boolean, partitioned boolean,
   filenode oid, version text, attachment text, published oid, filtered boolean, full_images boolean,
   hides_rows boolean, forces_row_security boolean, columns_ever int, types text, definition text,
-  columns jsonb, uniques jsonb, inbound jsonb, triggers jsonb, rules jsonb
+  columns jsonb, uniques jsonb, inbound jsonb, triggers jsonb, rules jsonb,
+  -- Only under wal2json, which knows a table by its name and so misses what is written while its schema has another.
+  schema_version text
 );
