@@ -96,17 +96,19 @@ await survives('cut connections', async () => {
 
 await survives('connections to both servers that hang silently', async () => {
   const writer = () => control.value('select deedglass.decoder_pid(1)');
+  const hangs = () => serve.lines('decoder failed').filter(({ problem }) => /stopped answering/.test(problem));
   const before = await writer();
   // Without a timeout the server never frees the slot by itself.
   await db.sql('alter system set wal_sender_timeout = 0', 'postgres');
   await db.sql('select pg_reload_conf()', 'postgres');
   toWatched.hang();
+  await eventually(() => hangs().length === 1);
   await control.caughtUp();
   toStore.hang();
   await eventually(async () => ![before, null].includes(await writer()));
   await db.sql('alter system reset wal_sender_timeout', 'postgres');
   await db.sql('select pg_reload_conf()', 'postgres');
-  await eventually(() => serve.lines('decoder failed').filter(({ problem }) => /stopped answering/.test(problem))[1]);
+  await eventually(() => hangs().length === 2);
 });
 
 await t.test('a store stalled for longer than wal_sender_timeout, and than a hung connection gets', async (t) => {
