@@ -63,8 +63,9 @@ BEGIN
 END $$;
 
 -- What the store's rows take on disk, near enough to keep decoder.max_store_size.
-CREATE OR REPLACE FUNCTION frame_bytes(f frame) RETURNS bigint LANGUAGE sql STABLE
-RETURN 100::bigint + pg_column_size(f.lsns) + pg_column_size(f.images);
+CREATE OR REPLACE FUNCTION frame_bytes(f frame) RETURNS bigint LANGUAGE sql STABLE AS $$
+  SELECT 100::bigint + pg_column_size(f.lsns) + pg_column_size(f.images)
+$$;
 
 CREATE OR REPLACE FUNCTION tx_bytes(transactions bigint) RETURNS bigint LANGUAGE sql IMMUTABLE
 RETURN transactions * 330;

@@ -1,5 +1,6 @@
-CREATE OR REPLACE FUNCTION find_session(wanted text) RETURNS session LANGUAGE sql STABLE
-RETURN find_by_id(NULL::session, wanted, 'observe list');
+CREATE OR REPLACE FUNCTION find_session(wanted text) RETURNS session LANGUAGE sql STABLE AS $$
+  SELECT * FROM find_by_id(NULL::session, wanted, 'observe list')
+$$;
 
 CREATE OR REPLACE FUNCTION lock_session(wanted text) RETURNS session LANGUAGE sql AS $$
   SELECT * FROM session WHERE id = (SELECT id FROM find_session(wanted)) FOR NO KEY UPDATE

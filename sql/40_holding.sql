@@ -15,8 +15,9 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = deedglass, pg_temp AS $$
   FROM progress p LEFT JOIN retention r USING (connector_id) WHERE p.connector_id = $1
 $$;
 
-CREATE OR REPLACE FUNCTION excess_bytes(c connector) RETURNS bigint LANGUAGE sql STABLE
-RETURN stored_bytes(c.id) - (c.settings #> '{decoder,max_store_size}')::bigint;
+CREATE OR REPLACE FUNCTION excess_bytes(c connector) RETURNS bigint LANGUAGE sql STABLE AS $$
+  SELECT stored_bytes(c.id) - (c.settings #> '{decoder,max_store_size}')::bigint
+$$;
 
 -- The parts of `within` that no session holds, in order. A session holds everything between its two probes,
 -- because its undo also reads what others wrote at the edges. A running action holds what its verdict will need.
@@ -33,8 +34,9 @@ LANGUAGE sql STABLE AS $$
 $$;
 
 -- The next session may open at the newest probe, so nothing after it is dropped.
-CREATE OR REPLACE FUNCTION droppable_range(c connector) RETURNS nummultirange LANGUAGE sql STABLE
-RETURN lsn_range('0/0', CASE WHEN c.removed_at IS NULL THEN coalesce((latest_probe(c.id)).lsn, '0/0') ELSE 'FFFFFFFF/FFFFFFFF' END);
+CREATE OR REPLACE FUNCTION droppable_range(c connector) RETURNS nummultirange LANGUAGE sql STABLE AS $$
+  SELECT lsn_range('0/0', CASE WHEN c.removed_at IS NULL THEN coalesce((latest_probe(c.id)).lsn, '0/0') ELSE 'FFFFFFFF/FFFFFFFF' END)
+$$;
 
 -- The log up to the first probe that is not older than `cutoff`, so that expiry need not look at younger sessions.
 CREATE OR REPLACE FUNCTION aged_range(id int, cutoff timestamptz) RETURNS nummultirange LANGUAGE sql STABLE

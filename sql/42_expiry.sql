@@ -1,6 +1,7 @@
 -- The time before which things have outlived one of the connector's settings, by the watched server's clock.
-CREATE OR REPLACE FUNCTION expiry_time(c connector, VARIADIC setting text[]) RETURNS timestamptz LANGUAGE sql
-RETURN (watched_clock(c.id)).earliest - setting_interval(c.settings, VARIADIC setting);
+CREATE OR REPLACE FUNCTION expiry_time(c connector, VARIADIC setting text[]) RETURNS timestamptz LANGUAGE sql AS $$
+  SELECT (watched_clock(c.id)).earliest - setting_interval(c.settings, VARIADIC setting)
+$$;
 
 CREATE OR REPLACE FUNCTION expire_sessions(c connector, cutoff timestamptz, actor text) RETURNS int LANGUAGE plpgsql AS $$
 DECLARE

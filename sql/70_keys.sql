@@ -1,6 +1,7 @@
-CREATE OR REPLACE FUNCTION key_json(k api_key) RETURNS json LANGUAGE sql STABLE
-RETURN json_build_object('name', k.name, 'role', k.role, 'created_by', k.created_by,
-                         'created_at', iso_time(k.created_at), 'revoked_at', iso_time(k.revoked_at));
+CREATE OR REPLACE FUNCTION key_json(k api_key) RETURNS json LANGUAGE sql STABLE AS $$
+  SELECT json_build_object('name', k.name, 'role', k.role, 'created_by', k.created_by,
+                           'created_at', iso_time(k.created_at), 'revoked_at', iso_time(k.revoked_at))
+$$;
 
 CREATE OR REPLACE FUNCTION create_key(key_name text, key_role text, key_hash bytea, actor text) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE

@@ -1,5 +1,6 @@
-CREATE OR REPLACE FUNCTION find_action(wanted text) RETURNS action LANGUAGE sql STABLE
-RETURN find_by_id(NULL::action, wanted, 'gate list');
+CREATE OR REPLACE FUNCTION find_action(wanted text) RETURNS action LANGUAGE sql STABLE AS $$
+  SELECT * FROM find_by_id(NULL::action, wanted, 'gate list')
+$$;
 
 CREATE OR REPLACE FUNCTION lock_action(wanted text) RETURNS action LANGUAGE sql AS $$
   SELECT * FROM action WHERE id = (SELECT id FROM find_action(wanted)) FOR NO KEY UPDATE
@@ -44,9 +45,10 @@ CREATE OR REPLACE FUNCTION gate_blindness(id int) RETURNS text LANGUAGE sql STAB
   FROM connector c WHERE c.id = gate_blindness.id
 $$;
 
-CREATE OR REPLACE FUNCTION state_refusal(s session, problem text, next_step text) RETURNS jsonb LANGUAGE sql STABLE
-RETURN jsonb_build_object('reasons', ARRAY['state'], 'hint', next_step,
-                          'message', format(E'The undo of %s is refused. Nothing was changed.\n[state] %s.', s.id, problem));
+CREATE OR REPLACE FUNCTION state_refusal(s session, problem text, next_step text) RETURNS jsonb LANGUAGE sql STABLE AS $$
+  SELECT jsonb_build_object('reasons', ARRAY['state'], 'hint', next_step,
+                            'message', format(E'The undo of %s is refused. Nothing was changed.\n[state] %s.', s.id, problem))
+$$;
 
 -- Plans as for --undo-sql, except that undo.max_rows cannot be overridden. Returns the refusal, or null.
 CREATE OR REPLACE FUNCTION plan_for_gate(s session, options jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
@@ -110,8 +112,9 @@ BEGIN
 END $$;
 
 -- What every record of an action starts with.
-CREATE OR REPLACE FUNCTION action_heading(a action) RETURNS jsonb LANGUAGE sql STABLE
-RETURN jsonb_build_object('action', a.id, 'session', a.session_id, 'plan_digest', a.plan_digest);
+CREATE OR REPLACE FUNCTION action_heading(a action) RETURNS jsonb LANGUAGE sql STABLE AS $$
+  SELECT jsonb_build_object('action', a.id, 'session', a.session_id, 'plan_digest', a.plan_digest)
+$$;
 
 -- Ends a locked action and seals how. Only a whole undo leaves its session undone.
 CREATE OR REPLACE FUNCTION end_action(a action, ending text, kind text, actor text, result jsonb) RETURNS void LANGUAGE plpgsql AS $$

@@ -9,8 +9,9 @@ BEGIN
 END $$;
 
 -- Whoever runs an action holds this lock for as long as they live. Without it, the action is anyone's to finish.
-CREATE OR REPLACE FUNCTION runner_lock(a action) RETURNS bigint LANGUAGE sql IMMUTABLE
-RETURN (hashtext('deedglass.gate')::bigint << 32) + a.seq;
+CREATE OR REPLACE FUNCTION runner_lock(a action) RETURNS bigint LANGUAGE sql IMMUTABLE AS $$
+  SELECT (hashtext('deedglass.gate')::bigint << 32) + a.seq
+$$;
 
 -- Of any number of admins, one gets past this. The caller's connection becomes the action's runner.
 CREATE OR REPLACE FUNCTION countersign_action(wanted text, actor text) RETURNS void LANGUAGE plpgsql AS $$

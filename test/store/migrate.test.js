@@ -14,13 +14,17 @@ await rig.store(`
   grant connect on database deedglass to app; grant usage on schema deedglass to app;
   grant select on deedglass.records to app; grant execute on function deedglass.verify_record to app`);
 
-// The next release: this package, with one more migration.
+// The next release: this package, with a migration that adds a column to every table.
 const next = path.join(rig.sandbox.dir, 'next');
 const root = path.join(import.meta.dirname, '../..');
 for (const name of ['bin', 'dist', 'sql', 'migrations', 'package.json'])
   cpSync(path.join(root, name), path.join(next, name), { recursive: true });
 symlinkSync(path.join(root, 'node_modules'), path.join(next, 'node_modules'));
-writeFileSync(path.join(next, 'migrations/9000_next.sql'), 'ALTER TABLE deedglass.session ADD next int DEFAULT 7;');
+const tables = await rig.store("select tablename from pg_tables where schemaname = 'deedglass'");
+writeFileSync(
+  path.join(next, 'migrations/9000_next.sql'),
+  tables.map(({ tablename }) => `ALTER TABLE deedglass.${tablename} ADD next int DEFAULT 7;`).join('\n'),
+);
 const runNext = (...args) => rig.spawn(process.execPath, [path.join(next, 'bin/deedglass.js'), ...args]).done;
 
 const fingerprint = () =>
