@@ -61,7 +61,7 @@ export async function withRig(work) {
   );
   try {
     await rig.sql('postgres', `create role app login password '${rig.sandbox.password}'`);
-    await work(rig);
+    return await work(rig);
   } finally {
     await rig.stop();
   }

@@ -1,13 +1,15 @@
 // Runs the named benchmarks, or all of them. docs/PERFORMANCE.md has the method and the current figures.
 import { bulk, oltp } from './backlog.js';
+import { interfaces } from './interfaces.js';
 import { store } from './large-store.js';
 import { latency } from './latency.js';
 import { memory } from './memory.js';
 import { overhead } from './overhead.js';
+import { rescue } from './rescue.js';
 import { undo } from './undo.js';
 import { wide } from './wide.js';
 
-const BENCHMARKS = { bulk, oltp, undo, latency, overhead, memory, wide, store };
+const BENCHMARKS = { bulk, oltp, undo, latency, overhead, memory, wide, interfaces, rescue, store };
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
 const unknown = names.filter((name) => !Object.hasOwn(BENCHMARKS, name));

@@ -24,9 +24,9 @@ export function pgbench(db, ...args) {
 }
 
 /** Starts `deedglass serve`, and waits until it decodes. */
-export async function serve(db) {
+export async function serve(db, options) {
   await db.stopDecoder();
-  const daemon = await startServe(db.rig);
+  const daemon = await startServe(db.rig, options);
   await eventually(
     async () => (await db.rig.store('select bool_and(decoder_running) as ok from deedglass.health'))[0].ok,
   );
