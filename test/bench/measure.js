@@ -61,6 +61,7 @@ export async function withRig(work) {
   );
   try {
     await rig.sql('postgres', `create role app login password '${rig.sandbox.password}'`);
+    await rig.allowWal2json();
     return await work(rig);
   } finally {
     await rig.stop();

@@ -1,18 +1,10 @@
-import { existsSync } from 'node:fs';
 import t from 'tap';
 import { failureOf, ROOMY, startRig } from '../support/rig.js';
 
 const rig = await startRig(t);
-const [{ setting: libraries }] = await rig.sql('postgres', "select setting from pg_config where name = 'PKGLIBDIR'");
-const isInstalled = rig.sandbox.binDir !== undefined && existsSync(`${libraries}/wal2json.so`);
+const isInstalled = await rig.allowWal2json();
 const needsPlugin = { skip: !isInstalled && 'wal2json is not installed' };
 const WAL2JSON = { plugin: 'wal2json' };
-
-// Newer servers load only the plugins that they list.
-if ((await rig.sql('postgres', "select from pg_settings where name = 'output_plugin_libraries'")).length > 0) {
-  await rig.sql('postgres', 'alter system set output_plugin_libraries = pgoutput, wal2json');
-  await rig.sql('postgres', 'select pg_reload_conf()');
-}
 
 const ODD = `"a, b.*\\ ""é"""`;
 const SCHEMA = `

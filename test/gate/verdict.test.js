@@ -1,10 +1,11 @@
 import { hash } from 'node:crypto';
 import t from 'tap';
 import { Markers } from '../../dist/decoder/markers.js';
-import { failureOf, startRig } from '../support/rig.js';
+import { startRig } from '../support/rig.js';
 import { holdCommit, ORDERS, recordsOf, request, sign, undo } from './support.js';
 
 const rig = await startRig(t, { fsync: 'off' });
+const hasWal2json = await rig.allowWal2json();
 const CONFIG = { decoder: { max_images_per_tx: 12 }, witness: { sensitive_columns: ['public.users.secret'] } };
 const db = await rig.watch(
   null,
@@ -104,9 +105,7 @@ await t.test('a TRUNCATE is undone from a baseline, with attribution on', async 
   t.same(await other.contents(), before);
 });
 
-await t.test('wal2json carries the marker too', async (t) => {
-  const other = await rig.database(ORDERS);
-  const missing = await failureOf(other.init({}, { plugin: 'wal2json' }));
-  if (missing && /wal2json/.test(missing.message)) return t.pass('', { skip: 'this server cannot load wal2json' });
+await t.test('wal2json carries the marker too', { skip: !hasWal2json && 'wal2json is not installed' }, async (t) => {
+  const other = await rig.watch(null, ORDERS, {}, { plugin: 'wal2json' });
   t.equal((await undo(other, await other.record('delete from orders'))).verdict, 'matches');
 });

@@ -5,6 +5,7 @@ import * as gate from '../gate/support.js';
 import { eventually, failureOf, startRig } from '../support/rig.js';
 
 const rig = await startRig(t, { max_prepared_transactions: '2' });
+const hasWal2json = await rig.allowWal2json();
 const { password } = rig.sandbox;
 await rig.sql('postgres', `create role agent login password '${password}' in role app`);
 await rig.sql('postgres', `create role "Bö's" login password '${password}' in role app`);
@@ -160,11 +161,8 @@ t.test("a managed host's admin can set it up and remove it", async (t) => {
   t.same(await leftovers(db), []);
 });
 
-t.test('wal2json reads the same stamps', async (t) => {
-  const db = await rig.database(SCHEMA);
-  const refusal = await failureOf(db.init(ON, { plugin: 'wal2json' }));
-  if (/not installed|does not list wal2json/.test(refusal?.message)) return t.pass('needs wal2json', { skip: true });
-  t.teardown(() => db.release());
+t.test('wal2json reads the same stamps', { skip: !hasWal2json && 'wal2json is not installed' }, async (t) => {
+  const db = await rig.watch(t, SCHEMA, ON, { plugin: 'wal2json' });
   const session = await db.record(as(db, "Bö's", `set application_name = 'a"b'; insert into t values (1)`));
   t.match(session.transactions, [{ role: "Bö's", application: 'a"b', change_count: 1 }]);
 });

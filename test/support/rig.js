@@ -2,7 +2,7 @@
 // (`rig.cli`) or, much faster, through the same API in this process (`rig.client`).
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -75,6 +75,16 @@ export class Rig {
   /** Queries the store as the superuser. Names need `deedglass.` before them. */
   store(statements, values) {
     return this.sql('deedglass', statements, { values });
+  }
+
+  /** Newer servers load only the plugins that they list. Returns whether wal2json is installed. */
+  async allowWal2json() {
+    if ((await this.sql('postgres', "select from pg_settings where name = 'output_plugin_libraries'")).length > 0) {
+      await this.sql('postgres', 'alter system set output_plugin_libraries = pgoutput, wal2json');
+      await this.sql('postgres', 'select pg_reload_conf()');
+    }
+    const [{ setting }] = await this.sql('postgres', "select setting from pg_config where name = 'PKGLIBDIR'");
+    return this.sandbox.binDir !== undefined && existsSync(`${setting}/wal2json.so`);
   }
 
   /** Starts a program, to be killed with the rig at the latest. `child.done` gives { code, signal, out, err }. */
