@@ -17,7 +17,7 @@ async function measure(db) {
   };
   const store = await rig.connect('deedglass');
   const steps = {
-    'API: list ten sessions': () => client.get('/observe/sessions', { limit: 10 }),
+    'API: list up to ten sessions': () => client.get('/observe/sessions', { limit: 10 }),
     "API: a session's first page": () => client.get(sessionPath(id, '/transactions'), { changes: 20 }),
     'API: its undo': () => db.undoSql({ id }),
     'API: open and close': () => db.record(),
