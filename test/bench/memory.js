@@ -9,7 +9,7 @@ const ROWS = Number(process.env.BENCH_ROWS || 5e6);
 
 export const memory = () =>
   withRig(async (rig) => {
-    const db = await rig.watch(null, orders(ROWS), ROOMY);
+    const db = await rig.watch(null, orders(ROWS), { ...ROOMY, undo: { ...ROOMY.undo, self_countersign: true } });
     const [{ pid }] = await rig.sql('postgres', "select pid from pg_stat_activity where backend_type = 'checkpointer'");
     const postmaster = /PPid:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1];
     const backends = () => readFileSync(`/proc/${postmaster}/task/${postmaster}/children`, 'utf8').trim().split(' ');
@@ -23,14 +23,28 @@ export const memory = () =>
       });
       report(what, duration(seconds), `client ${megabytes(client)}`, `server ${megabytes(server)}`);
     };
-    const session = await db.start();
-    await db.stopDecoder();
-    await db.sql(updateOrders(ROWS, 1));
+    const damage = async () => {
+      const session = await db.start();
+      await db.stopDecoder();
+      await db.sql(updateOrders(ROWS, 1));
+      return session;
+    };
+    const checkRestored = async () => {
+      if ((await db.sql("select from orders where status <> 'paid' limit 1")).length > 0)
+        throw new Error('The undo did not restore the rows.');
+    };
+    const session = await damage();
     await step('recorded and sealed', rig.background(['observe', 'stop', session.id]));
     await step('shown', rig.background(['observe', 'show', session.id]));
     await step('verified', rig.background(['record', 'verify']));
     await step('undo printed', printUndo(rig, session));
     await step('undo run', runUndo(db));
-    if ((await db.sql("select from orders where status <> 'paid' limit 1")).length > 0)
-      throw new Error('The undo did not restore the rows.');
+    await checkRestored();
+
+    const second = await damage();
+    await succeed(rig.background(['observe', 'stop', second.id]));
+    await step('asked of the Gate', rig.background(['observe', 'undo', second.id, '--reason', 'bench']));
+    const env = { DEEDGLASS_UNDO_URL: rig.sandbox.url(db.name, 'app') };
+    await step('countersigned, run and judged', rig.background(['gate', 'countersign', 'last', '--yes'], { env }));
+    await checkRestored();
   });
