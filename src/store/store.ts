@@ -37,6 +37,7 @@ export const PROGRAM_VERSION: StoreVersion = { migrations: sqlFiles('migrations'
 /** Throws if a newer program wrote the store. Returns whether this one has to migrate it. */
 export function needsMigration(stored: StoreVersion): boolean {
   const own = PROGRAM_VERSION;
+  // The usual case goes first, because localeCompare has to load ICU.
   if (stored.migrations === own.migrations && stored.program === own.program) return false;
   const lead = stored.migrations - own.migrations || stored.program.localeCompare(own.program, 'en', { numeric: true });
   if (lead <= 0) return lead < 0;
