@@ -64,9 +64,17 @@ const INPUTS = {
   },
 };
 
-export const CHECKSUM = `
+const CHECKSUM = `
   select sum((xpath('//sum/text()', query_to_xml(format('select sum(hashtext(t::text)) from only %s t', oid::regclass), false, true, '')))[1]::text::numeric) as sum
   from pg_class where relnamespace = 'public'::regnamespace and relkind = 'r'`;
+
+/** Returns a check that the tables again hold what they hold now. */
+export async function rememberRows(db) {
+  const [before] = await db.sql(CHECKSUM);
+  return async () => {
+    if ((await db.sql(CHECKSUM))[0].sum !== before.sum) throw new Error('The rows were not restored.');
+  };
+}
 
 /** `measure` gives each step's seconds by name. BENCH_INPUT, a regular expression, picks other inputs than `pattern`. */
 export async function tabulate(measure, pattern = '') {

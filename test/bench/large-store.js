@@ -8,13 +8,8 @@ async function measure(db) {
   const { rig } = db;
   const { id } = await db.record('update counters set n = n + 1 where id <= 10');
   const client = await rig.client();
-  const { key } = await rig.json(['keys', 'create', '--name', `bench-${id.slice(-6)}`, '--role', 'admin']);
   const daemon = await serve(db);
-  const page = async (path) => {
-    const response = await fetch(daemon.url + path, { headers: { authorization: `Bearer ${key}` } });
-    if (!response.ok) throw new Error(`${path}: ${response.status}`);
-    await response.text();
-  };
+  const page = (path) => daemon.call('GET', path);
   const store = await rig.connect('deedglass');
   const steps = {
     'API: list up to ten sessions': () => client.get('/observe/sessions', { limit: 10 }),

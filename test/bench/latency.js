@@ -1,15 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { duration, medianTime, percentile, report, succeed, time, withRig } from './measure.js';
-import { orders, serve } from './workloads.js';
+import { orders, serve, timeUntilQueryable } from './workloads.js';
 
 const spread = (times) => `p50 ${duration(percentile(times, 0.5))}, p99 ${duration(percentile(times, 0.99))}`;
 
-async function closeToSealed(db, writer, url) {
-  const { key } = await db.rig.json(['keys', 'create', '--name', 'bench', '--role', 'admin']);
-  const post = async (path) =>
-    (
-      await fetch(`${url}/v1/observe/sessions${path}`, { method: 'POST', headers: { authorization: `Bearer ${key}` } })
-    ).json();
+async function closeToSealed(writer, { call }) {
+  const post = (path) => call('POST', `/v1/observe/sessions${path}`, {});
   const times = [];
   for (let round = 0; round < 200; round++) {
     const { id } = await post('');
@@ -23,24 +19,12 @@ async function closeToSealed(db, writer, url) {
   return times;
 }
 
-/** From the commit's acknowledgement until a query of the store finds the transaction. */
 async function commitToQueryable(db, writer) {
   const store = await db.rig.connect('deedglass');
   const times = [];
   for (let round = 0, due = performance.now(); round < 1000; round++) {
     await sleep((due += 10) - performance.now());
-    const { rows } = await writer.query(
-      `update orders set total = ${round} where id = 1 returning txid_current() as xid`,
-    );
-    const newest = {
-      name: 'newest',
-      text: 'select xid from deedglass.tx order by connector_id desc, lsn desc limit 1',
-    };
-    times.push(
-      await time(async () => {
-        while ((await store.query(newest)).rows[0].xid !== rows[0].xid) await sleep(1);
-      }),
-    );
+    times.push(await timeUntilQueryable(writer, store, `update orders set total = ${round} where id = 1`));
   }
   await store.end();
   return times;
@@ -51,7 +35,7 @@ export const latency = () =>
     const db = await rig.watch(null, orders(1000));
     const daemon = await serve(db);
     const writer = await rig.connect(db.name, 'app');
-    report('close to sealed, in the API', spread(await closeToSealed(db, writer, daemon.url)));
+    report('close to sealed, in the API', spread(await closeToSealed(writer, daemon)));
     report('commit to queryable, at 100 transactions a second', spread(await commitToQueryable(db, writer)));
     await writer.end();
     await daemon.stop();

@@ -39,6 +39,8 @@ export async function succeed(child) {
   return out;
 }
 
+export const timeCommand = (rig, ...args) => time(() => succeed(rig.background(args)));
+
 /** The most private memory, in bytes, that any of `pids()` holds while `work` runs. Linux only. */
 export async function peakMemory(pids, work) {
   let peak = 0;

@@ -1,15 +1,14 @@
 // One transaction of 5M rows: the time of each step, and the most private memory of our process and of any server process.
 import { readFileSync } from 'node:fs';
-import { ROOMY } from '../support/rig.js';
 import { duration, megabytes, peakMemory, report, succeed, time, withRig } from './measure.js';
 import { printUndo, runUndo } from './undo.js';
-import { orders, updateOrders } from './workloads.js';
+import { orders, TEAM_OF_ONE, updateOrders } from './workloads.js';
 
 const ROWS = Number(process.env.BENCH_ROWS || 5e6);
 
 export const memory = () =>
   withRig(async (rig) => {
-    const db = await rig.watch(null, orders(ROWS), { ...ROOMY, undo: { ...ROOMY.undo, self_countersign: true } });
+    const db = await rig.watch(null, orders(ROWS), TEAM_OF_ONE);
     const [{ pid }] = await rig.sql('postgres', "select pid from pg_stat_activity where backend_type = 'checkpointer'");
     const postmaster = /PPid:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1];
     const backends = () => readFileSync(`/proc/${postmaster}/task/${postmaster}/children`, 'utf8').trim().split(' ');

@@ -1,7 +1,7 @@
 // Each step of a session, through the command line and psql, on inputs of many kinds.
 import { ROOMY } from '../support/rig.js';
-import { CHECKSUM, tabulate } from './inputs.js';
-import { succeed, time } from './measure.js';
+import { rememberRows, tabulate } from './inputs.js';
+import { succeed, time, timeCommand } from './measure.js';
 import { printUndo, runUndo } from './undo.js';
 
 /** The store knows the watched server's time by a probe's skew. */
@@ -16,17 +16,17 @@ async function expireAll(rig) {
 
 async function measure(rig, { setup, damage, witness, request }) {
   const db = await rig.watch(null, setup, { ...ROOMY, witness }, request);
-  const [before] = await db.sql(CHECKSUM);
-  const cli = (...args) => time(() => succeed(rig.background(args)));
-  const times = { start: await cli('observe', 'start') };
+  const checkRestored = await rememberRows(db);
+  const times = { start: await timeCommand(rig, 'observe', 'start') };
   await db.sql(damage);
   await db.sql('vacuum analyze', 'postgres');
-  times.stop = await cli('observe', 'stop', 'last');
-  times.show = await cli('observe', 'show', 'last');
-  times.verify = await cli('record', 'verify');
+  times.stop = await timeCommand(rig, 'observe', 'stop', 'last');
+  times.show = await timeCommand(rig, 'observe', 'show', 'last');
+  times.verify = await timeCommand(rig, 'record', 'verify');
   times.print = await time(() => succeed(printUndo(rig, { id: 'last' })));
   times.run = await time(() => succeed(runUndo(db)));
-  if ((await db.sql(CHECKSUM))[0].sum !== before.sum) throw new Error('The undo did not restore the rows.');
+  await checkRestored();
+  // Nothing after the newest probe expires.
   await db.record();
   await db.stopDecoder();
   times.expire = await expireAll(rig);

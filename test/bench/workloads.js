@@ -1,6 +1,10 @@
-import { eventually } from '../support/rig.js';
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { eventually, ROOMY } from '../support/rig.js';
 import { startServe } from '../support/serve.js';
-import { succeed } from './measure.js';
+import { succeed, time } from './measure.js';
+
+export const TEAM_OF_ONE = { ...ROOMY, undo: { ...ROOMY.undo, self_countersign: true } };
 
 export const orders = (rows) => `
   create table orders (
@@ -23,12 +27,28 @@ export function pgbench(db, ...args) {
   return succeed(db.rig.program('pgbench', [...args, db.rig.sandbox.url(db.name, 'app')], { env }));
 }
 
-/** Starts `deedglass serve`, and waits until it decodes. */
+/** Runs a write, and gives the seconds from its acknowledgement until a query of the store finds it. */
+export async function timeUntilQueryable(writer, store, write) {
+  const { rows } = await writer.query(`${write} returning txid_current() as xid`);
+  const newest = { name: 'newest', text: 'select xid from deedglass.tx order by connector_id desc, lsn desc limit 1' };
+  return time(async () => {
+    while ((await store.query(newest)).rows[0].xid !== rows[0].xid) await sleep(1);
+  });
+}
+
+/** Starts `deedglass serve`, and waits until it decodes. `daemon.call` asks it as an admin. */
 export async function serve(db, options) {
+  const { key } = await db.rig.json(['keys', 'create', '--name', randomUUID(), '--role', 'admin']);
   await db.stopDecoder();
   const daemon = await startServe(db.rig, options);
   await eventually(
     async () => (await db.rig.store('select bool_and(decoder_running) as ok from deedglass.health'))[0].ok,
   );
+  daemon.call = async (method, path, body) => {
+    const headers = { authorization: `Bearer ${key}`, 'content-type': 'application/json' };
+    const response = await fetch(daemon.url + path, { method, headers, body: JSON.stringify(body) });
+    if (!response.ok) throw new Error(`${path}: ${await response.text()}`);
+    return path.startsWith('/v1') ? response.json() : response.text();
+  };
   return daemon;
 }
