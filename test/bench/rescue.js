@@ -10,7 +10,7 @@ async function measure(rig, { setup }) {
   const times = { start: await timeCommand(rig, 'observe', 'start') };
   await db.sql('drop schema public cascade; create schema public');
   times.stop = await timeCommand(rig, 'observe', 'stop', 'last');
-  times.print = await time(() => succeed(printUndo(rig, { id: 'last' }, '--rescue-sql')));
+  times.print = await time(() => succeed(printUndo(rig, { id: 'last' }, ['--rescue-sql'])));
   times.run = await time(() => succeed(runUndo(db)));
   await checkRestored();
   return times;

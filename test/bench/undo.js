@@ -10,9 +10,9 @@ const BARE = `
   update orders o set status = s.status, updated_at = s.updated_at from saved.orders s where s.id = o.id and s.id <= 50000;
   insert into orders select * from saved.orders where id > 150000`;
 
-export function printUndo(rig, session, flag = '--undo-sql') {
+export function printUndo(rig, session, flags = ['--undo-sql']) {
   const file = path.join(rig.sandbox.dir, 'undo.sql');
-  const command = [process.execPath, BIN, 'observe', 'show', session.id, flag];
+  const command = [process.execPath, BIN, 'observe', 'show', session.id, ...flags];
   return rig.spawn('sh', ['-c', 'exec "$@" > "$0"', file, ...command]);
 }
 
